@@ -18,7 +18,7 @@ pub mod validate;
 pub use duration::Duration;
 pub use failure::{Failure, Reason};
 pub use layer::{Layer, ObjectsRef, SourceKind, SourceRef, SourceSelector, ValueLayerSpec};
-pub use object::{Meta, Object, ObjectId, group_of};
+pub use object::{Meta, Object, ObjectId, Pairs, group_of};
 pub use schema::{SchemaRef, UnknownKeys};
 pub use selector::{LabelRequirement, LabelSelector, Operator};
 pub use set::{

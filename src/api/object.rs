@@ -1,8 +1,10 @@
 //! What all Kubernetes objects share, cut down to what valfold reads.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::ops::Deref;
+use std::sync::Arc;
 
+use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
 /// Empty for the core group.
@@ -10,17 +12,37 @@ pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
 
-/// An object's address.
+/// An object's address. Its copies share their text, since it is the key of a dozen maps.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct ObjectId {
+pub struct ObjectId(Arc<IdParts>);
+
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct IdParts {
     pub kind: String,
     pub namespace: String,
     pub name: String,
 }
 
+impl Deref for ObjectId {
+    type Target = IdParts;
+
+    fn deref(&self) -> &IdParts {
+        &self.0
+    }
+}
+
 impl ObjectId {
     pub fn new(kind: &str, namespace: &str, name: &str) -> Self {
-        Self { kind: kind.to_owned(), namespace: namespace.to_owned(), name: name.to_owned() }
+        Self(Arc::new(IdParts {
+            kind: kind.into(),
+            namespace: namespace.into(),
+            name: name.into(),
+        }))
+    }
+
+    /// Another object of this kind in this namespace.
+    pub fn sibling(&self, name: &str) -> Self {
+        Self::new(&self.kind, &self.namespace, name)
     }
 
     /// `Kind/name`, with the namespace between them if it is not `home`.
@@ -39,6 +61,9 @@ impl fmt::Display for ObjectId {
     }
 }
 
+/// Labels or annotations, as a sorted list: a B-tree would take half a kilobyte for the first.
+pub type Pairs = LiteMap<String, String>;
+
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Meta {
@@ -53,10 +78,10 @@ pub struct Meta {
     pub generation: i64,
     #[serde(skip_serializing)]
     pub deletion_timestamp: Option<String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub labels: BTreeMap<String, String>,
-    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
-    pub annotations: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub labels: Pairs,
+    #[serde(skip_serializing_if = "Pairs::is_empty")]
+    pub annotations: Pairs,
 }
 
 impl Meta {

@@ -6,6 +6,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Pairs;
 use super::validate::{check_label_key, check_label_value};
 
 /// Selects the objects whose labels meet every requirement.
@@ -39,7 +40,7 @@ pub enum Operator {
 }
 
 impl LabelSelector {
-    pub fn matches(&self, labels: &BTreeMap<String, String>) -> bool {
+    pub fn matches(&self, labels: &Pairs) -> bool {
         self.match_labels.iter().all(|(key, value)| labels.get(key) == Some(value))
             && self.match_expressions.iter().all(|requirement| {
                 let label = labels.get(&requirement.key);

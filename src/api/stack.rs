@@ -92,11 +92,8 @@ impl ValueStack {
 
     pub fn output_id(&self) -> ObjectId {
         let Output { kind, name, .. } = &self.spec.output;
-        ObjectId {
-            kind: kind.as_str().to_owned(),
-            namespace: self.metadata.namespace.clone(),
-            name: name.clone().unwrap_or_else(|| format!("{}-values", self.metadata.name)),
-        }
+        let name = name.clone().unwrap_or_else(|| format!("{}-values", self.metadata.name));
+        ObjectId::new(kind.as_str(), &self.metadata.namespace, &name)
     }
 }
 

@@ -57,6 +57,8 @@ impl Fetcher {
             reqwest::Client::builder()
                 .redirect(reqwest::redirect::Policy::none())
                 .no_proxy()
+                // An idle connection would keep its large buffer until the next commit.
+                .pool_max_idle_per_host(0)
                 .timeout(limits.download_timeout.0)
                 .read_timeout(LONGEST_SILENCE)
         };

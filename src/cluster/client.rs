@@ -17,6 +17,8 @@ use super::resource::{Raw, Resource, escape};
 use crate::api::{Failure, Reason};
 
 const DEADLINE: Duration = Duration::from_secs(30);
+/// Every connection keeps the largest buffer that it ever used. An answer's headers must fit.
+const LARGEST_BUFFER: usize = 32 << 10;
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -99,12 +101,14 @@ impl Api {
         connector.set_nodelay(true);
         connector.set_connect_timeout(config.connect_timeout);
         let connector = config.rustls_https_connector_with_connector(connector)?;
+        let mut http = Client::builder(TokioExecutor::new());
+        http.http1_max_buf_size(LARGEST_BUFFER);
         let service = ServiceBuilder::new()
             .layer(config.base_uri_layer())
             .option_layer(config.auth_layer()?)
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
-            .service(Client::builder(TokioExecutor::new()).build::<_, Body>(connector));
+            .service(http.build::<_, Body>(connector));
         Ok(Self { client: kube::Client::new(service, config.default_namespace) })
     }
 

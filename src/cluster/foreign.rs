@@ -113,7 +113,7 @@ impl Foreign {
         let all = self.follow(who, account, &resource, namespace);
         match (&reference.name, &reference.selector) {
             (Some(name), _) => {
-                let one = ObjectId { name: name.clone(), ..all };
+                let one = all.sibling(name);
                 self.index.subscribe(who, &one, Interest::Object)
             }
             (None, selector) => {
@@ -158,7 +158,7 @@ impl Foreign {
         let (index, kind, is_listed) = (self.index.clone(), topic.kind.clone(), listed.clone());
         let listener = move |change: Change<'_, Meta>| {
             if is_listed.load(Ordering::Relaxed) {
-                let id = ObjectId { kind: kind.clone(), ..change.id.clone() };
+                let id = ObjectId::new(&kind, &change.id.namespace, &change.id.name);
                 index.object_changed(&id, &change.labels(), Wake::Edit);
             }
         };
@@ -181,7 +181,7 @@ impl Foreign {
 
 impl Change<'_, Meta> {
     /// The labels before and after.
-    pub fn labels(&self) -> Vec<&std::collections::BTreeMap<String, String>> {
+    pub fn labels(&self) -> Vec<&crate::api::Pairs> {
         self.old.iter().chain(&self.new).map(|meta| &meta.labels).collect()
     }
 }

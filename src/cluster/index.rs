@@ -1,15 +1,13 @@
 //! Who depends on what, so that a change wakes only those whom it concerns.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 
 use super::{Queue, Wake};
-use crate::api::{LabelSelector, ObjectId};
+use crate::api::{LabelSelector, ObjectId, Pairs};
 use crate::render::Pattern;
-
-type Labels = BTreeMap<String, String>;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Interest {
@@ -45,8 +43,8 @@ struct Subscription {
 
 #[derive(Default)]
 struct State {
-    topics: HashMap<Arc<ObjectId>, HashMap<Arc<ObjectId>, Vec<Subscription>>>,
-    subscribers: HashMap<Arc<ObjectId>, Vec<Arc<ObjectId>>>,
+    topics: HashMap<ObjectId, HashMap<ObjectId, Vec<Subscription>>>,
+    subscribers: HashMap<ObjectId, Vec<ObjectId>>,
 }
 
 #[derive(Default)]
@@ -133,7 +131,7 @@ impl Index {
     }
 
     /// An object changed; `labels` are those that it had and has.
-    pub fn object_changed(&self, id: &ObjectId, labels: &[&Labels], wake: Wake) {
+    pub fn object_changed(&self, id: &ObjectId, labels: &[&Pairs], wake: Wake) {
         self.notify(id, |held| {
             Some(if held.interest == Interest::Output { Wake::Output } else { wake })
         });
@@ -209,12 +207,12 @@ impl Index {
             .filter_map(|topic| state.topics.get(topic))
             .filter(|all| all.get(who).is_some_and(|held| has(held, Interest::Object)))
             .flatten()
-            .filter(|(writer, held)| ***writer != *who && has(held, Interest::Output))
-            .map(|(writer, _)| ObjectId::clone(writer))
+            .filter(|(writer, held)| **writer != *who && has(held, Interest::Output))
+            .map(|(writer, _)| writer.clone())
             .collect()
     }
 }
 
-fn shared_key<V>(map: &HashMap<Arc<ObjectId>, V>, id: &ObjectId) -> Arc<ObjectId> {
-    map.get_key_value(id).map_or_else(|| Arc::new(id.clone()), |(key, _)| key.clone())
+fn shared_key<V>(map: &HashMap<ObjectId, V>, id: &ObjectId) -> ObjectId {
+    map.get_key_value(id).map_or_else(|| id.clone(), |(key, _)| key.clone())
 }

@@ -1,14 +1,15 @@
 //! What is kept of each kind that valfold watches.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde::de::DeserializeOwned;
 
+use super::resource::decode_part;
 use super::{Detail, Raw, Watched};
 use crate::api::flux::{self, Artifact, Kustomization, ReleaseSpec, SourceStatus};
-use crate::api::{Failure, Meta, Object, ObjectId, Reason, names};
+use crate::api::{Failure, Meta, Object, ObjectId, Pairs, Reason, names};
 use crate::plan::in_step;
 
 /// How many artifacts of a source a Kustomization may be behind and still be followed.
@@ -18,7 +19,7 @@ const RECENT_ARTIFACTS: usize = 8;
 pub fn slim(mut meta: Meta) -> Meta {
     meta.annotations.retain(|key, _| key.starts_with("valfold.dev/") || key == names::REQUESTED_AT);
     if meta.annotations.is_empty() {
-        meta.annotations = BTreeMap::new();
+        meta.annotations = Pairs::new();
     }
     meta
 }
@@ -38,13 +39,10 @@ pub struct Decoded<Spec, Status> {
     pub problem: Option<Failure>,
 }
 
-impl<Spec, Status> Watched for Decoded<Spec, Status>
-where
-    Spec: DeserializeOwned + Clone + Default + Send + Sync + 'static,
-    Status: DeserializeOwned + Clone + Default + Send + Sync + 'static,
-{
-    fn decode(raw: Raw, _: Option<&Self>) -> Self {
-        let (spec, problem) = match raw.spec() {
+impl<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default> Decoded<Spec, Status> {
+    /// The spec and the status are JSON.
+    pub fn new(metadata: Meta, spec: Option<&str>, status: Option<&str>) -> Self {
+        let (spec, problem) = match decode_part(spec) {
             Ok(spec) => (spec, None),
             Err(error) => {
                 let message =
@@ -52,10 +50,19 @@ where
                 (Spec::default(), Some(Failure::new(Reason::InvalidSpec, message)))
             }
         };
-        let status = raw.status().unwrap_or_default();
-        let object = Object { metadata: slim(raw.metadata), spec, status };
-        // A copy has none of the spare capacity that decoding leaves, which is a third of the whole.
-        Self { object: Arc::new(object.clone()), problem }
+        let status = decode_part(status).unwrap_or_default();
+        Self { object: Arc::new(Object { metadata, spec, status }), problem }
+    }
+}
+
+impl<Spec, Status> Watched for Decoded<Spec, Status>
+where
+    Spec: DeserializeOwned + Default + Send + Sync + 'static,
+    Status: DeserializeOwned + Default + Send + Sync + 'static,
+{
+    fn decode(raw: Raw, _: Option<&Self>) -> Self {
+        let [spec, status] = [&raw.spec, &raw.status].map(|part| Some(part.as_ref()?.get()));
+        Self::new(slim(raw.metadata), spec, status)
     }
 }
 

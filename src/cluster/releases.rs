@@ -10,7 +10,7 @@ use super::kinds::Release;
 use super::{Api, Change, Index, Resource, Scope, Store, Wake};
 use crate::api::{ObjectId, names};
 
-type ByInput = HashMap<ObjectId, BTreeSet<String>>;
+type ByInput = HashMap<ObjectId, BTreeSet<ObjectId>>;
 
 pub struct Releases {
     pub store: Arc<Store<Release>>,
@@ -36,13 +36,12 @@ impl Releases {
             let (before, after) = (inputs(id, old), inputs(id, new));
             let mut by_input = shared.lock();
             for input in before.difference(&after) {
-                if by_input.get_mut(input).is_some_and(|all| all.remove(&id.name) && all.is_empty())
-                {
+                if by_input.get_mut(input).is_some_and(|all| all.remove(id) && all.is_empty()) {
                     by_input.remove(input);
                 }
             }
             for input in after.difference(&before) {
-                by_input.entry(input.clone()).or_default().insert(id.name.clone());
+                by_input.entry(input.clone()).or_default().insert(id.clone());
             }
             drop(by_input);
             for input in before.union(&after) {
@@ -61,9 +60,10 @@ impl Releases {
     /// The releases that name the object, by name.
     pub fn consumers(&self, input: &ObjectId) -> Vec<(ObjectId, Arc<Release>)> {
         let found = self.by_input.lock().get(input).cloned().unwrap_or_default();
-        let ids =
-            found.iter().map(|name| ObjectId::new(names::HELM_RELEASE, &input.namespace, name));
-        ids.filter_map(|id| self.store.get(&id).map(|release| (id, release))).collect()
+        found
+            .into_iter()
+            .filter_map(|id| self.store.get(&id).map(|release| (id, release)))
+            .collect()
     }
 }
 

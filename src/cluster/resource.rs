@@ -79,11 +79,11 @@ pub struct Raw {
 
 impl Raw {
     pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        decode(self.spec.as_deref())
+        decode_part(self.spec.as_deref().map(RawValue::get))
     }
 
     pub fn status<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        decode(self.status.as_deref())
+        decode_part(self.status.as_deref().map(RawValue::get))
     }
 
     /// Resource versions of one kind grow with every write.
@@ -98,6 +98,6 @@ impl From<Meta> for Raw {
     }
 }
 
-fn decode<T: DeserializeOwned>(part: Option<&RawValue>) -> serde_json::Result<T> {
-    serde_json::from_str(part.map_or("{}", RawValue::get))
+pub(super) fn decode_part<T: DeserializeOwned>(json: Option<&str>) -> serde_json::Result<T> {
+    serde_json::from_str(json.unwrap_or("{}"))
 }

@@ -10,7 +10,8 @@ use serde_json::Value;
 use super::context::Context;
 use super::stack::Stored;
 use crate::api::flux::ReleaseSpec;
-use crate::api::{Meta, ObjectId, names};
+use crate::api::{Meta, ObjectId, StackSpec, StackStatus, names};
+use crate::cluster::kinds::Decoded;
 use crate::cluster::{ApiError, Change, Detail, Raw, Resource, Scope, Store, Watch, Watched};
 use crate::plan::output::Managed;
 
@@ -122,7 +123,8 @@ impl Collector<'_> {
         mut outputs: BTreeMap<ObjectId, Arc<Meta>>,
     ) -> Result<BTreeMap<ObjectId, Arc<Meta>>, ApiError> {
         for raw in self.list(&self.stacks.resource, namespace).await? {
-            let Stored { object: stack, problem } = Stored::decode(raw, None);
+            let Decoded { object: stack, problem } =
+                Decoded::<StackSpec, StackStatus>::decode(raw, None);
             if problem.is_some() {
                 outputs
                     .retain(|_, meta| meta.annotation(names::STACK) != Some(&stack.metadata.name));

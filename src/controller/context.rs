@@ -3,7 +3,6 @@
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use k8s_openapi::api::core::v1::ObjectReference;
 use k8s_openapi::jiff::Timestamp;
 
 use super::Options;
@@ -11,10 +10,10 @@ use super::collector::Unused;
 use super::events::Recorder;
 use super::metrics::Metrics;
 use super::set::Ledger;
-use crate::api::{Failure, ObjectId, Reason};
+use crate::api::{Failure, Reason};
 use crate::artifact::{Fetcher, Hosts};
 use crate::cluster::lease::Leadership;
-use crate::cluster::{Api, Index, Releases, Resource, Scope};
+use crate::cluster::{Api, Index, Releases, Scope};
 use crate::render::Engine;
 use crate::resolve::cluster::{Settings, Sources};
 
@@ -124,15 +123,4 @@ fn shard(options: &Options, scope: &Scope) -> Scope {
 /// The time as a status holds it.
 pub fn timestamp() -> String {
     format!("{:.0}", Timestamp::now())
-}
-
-pub fn reference(id: &ObjectId, uid: &str) -> ObjectReference {
-    ObjectReference {
-        api_version: Some(Resource::known(&id.kind).api_version),
-        kind: Some(id.kind.clone()),
-        namespace: Some(id.namespace.clone()),
-        name: Some(id.name.clone()),
-        uid: Some(uid.to_owned()),
-        ..ObjectReference::default()
-    }
 }

@@ -20,6 +20,9 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
+use crate::api::ObjectId;
+use crate::cluster::Resource;
+
 const CONTROLLER: &str = "valfold";
 /// Notices per destination; past it the oldest is dropped.
 const CAPACITY: usize = 16_384;
@@ -34,12 +37,11 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// Something that happened to one of our objects. It must hold no secret value.
-#[derive(Clone, Debug, Default)]
 pub struct Notice {
-    pub about: ObjectReference,
+    pub about: Addressee,
     /// The consumers. Flux's Alerts get the notice in their name too, and a warning becomes an
     /// Event on each.
-    pub releases: Vec<ObjectReference>,
+    pub releases: Vec<Addressee>,
     pub warning: bool,
     pub reason: String,
     pub message: String,
@@ -48,15 +50,36 @@ pub struct Notice {
     pub token: Option<String>,
 }
 
+pub struct Addressee {
+    id: ObjectId,
+    uid: String,
+}
+
+impl Addressee {
+    pub fn new(id: &ObjectId, uid: &str) -> Self {
+        Self { id: id.clone(), uid: uid.to_owned() }
+    }
+
+    fn reference(&self) -> ObjectReference {
+        ObjectReference {
+            api_version: Some(Resource::known(&self.id.kind).api_version),
+            kind: Some(self.id.kind.clone()),
+            namespace: Some(self.id.namespace.clone()),
+            name: Some(self.id.name.clone()),
+            uid: Some(self.uid.clone()),
+            ..ObjectReference::default()
+        }
+    }
+}
+
 impl Notice {
     /// Each object to report on, with the message as it should read there.
-    fn addressed(&self) -> impl Iterator<Item = (&ObjectReference, String)> {
-        let kind = self.about.kind.as_deref().unwrap_or_default();
-        let name = self.about.name.as_deref().unwrap_or_default();
+    fn addressed(&self) -> impl Iterator<Item = (ObjectReference, String)> {
+        let (kind, name) = (&self.about.id.kind, &self.about.id.name);
         let to_releases = self.releases.iter().map(move |release| {
-            (release, format!("{CONTROLLER}: {kind} {name}: {}", self.message))
+            (release.reference(), format!("{CONTROLLER}: {kind} {name}: {}", self.message))
         });
-        std::iter::once((&self.about, self.message.clone())).chain(to_releases)
+        std::iter::once((self.about.reference(), self.message.clone())).chain(to_releases)
     }
 }
 
@@ -181,7 +204,7 @@ impl Queue {
     }
 
     fn report(&self, entry: &Entry, error: &str) {
-        let ObjectReference { namespace, name, .. } = &entry.notice.about;
+        let (namespace, name) = (&entry.notice.about.id.namespace, &entry.notice.about.id.name);
         tracing::warn!(to = self.destination.name(), namespace, name, error, "dropped an event");
     }
 }
@@ -215,10 +238,10 @@ impl Destination {
             match self {
                 Self::Kubernetes(_) if index > 0 && !entry.notice.warning => break,
                 Self::Kubernetes(client) => {
-                    create(client, &kubernetes_event(entry, index, object, message)).await?;
+                    create(client, &kubernetes_event(entry, index, &object, message)).await?;
                 }
                 Self::Flux { http, url } => {
-                    post(http, url, flux_event(entry, object, &message)).await?;
+                    post(http, url, flux_event(entry, &object, &message)).await?;
                 }
             }
         }

@@ -3,7 +3,7 @@
 //! An object costs one small record, and its series exist only during a scrape. The histogram has
 //! few buckets, and a condition that is false has no series, since both multiply by the fleet.
 
-use std::{collections::BTreeMap, fmt, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use parking_lot::Mutex;
 use prometheus_client::{
@@ -12,6 +12,9 @@ use prometheus_client::{
     metrics::MetricType,
     registry::Registry,
 };
+use smol_str::SmolStr;
+
+use crate::api::ObjectId;
 
 /// Upper bounds in seconds.
 const BUCKETS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, f64::INFINITY];
@@ -34,37 +37,34 @@ pub struct Metrics {
 }
 
 impl Metrics {
-    pub fn reconciled(&self, kind: &str, namespace: &str, name: &str, took: Duration) {
+    pub fn reconciled(&self, id: &ObjectId, took: Duration) {
         let seconds = took.as_secs_f64();
         let mut records = self.records.lock();
-        let object = records.objects.entry(Key::new(kind, namespace, name)).or_default();
+        let object = records.objects.entry(Key::new(id)).or_default();
         object.seconds += seconds;
         object.passes[BUCKETS.partition_point(|bound| *bound < seconds)] += 1;
     }
 
-    #[expect(clippy::too_many_arguments, reason = "one per label and condition")]
     pub fn state(
         &self,
-        kind: &str,
-        namespace: &str,
-        name: &str,
+        id: &ObjectId,
         ready_reason: &str,
         held: bool,
         stale: bool,
         suspended: bool,
     ) {
         let mut records = self.records.lock();
-        let object = records.objects.entry(Key::new(kind, namespace, name)).or_default();
+        let object = records.objects.entry(Key::new(id)).or_default();
         object.state = Some(State { reason: ready_reason.into(), held, stale, suspended });
         // Counters that start at zero let `increase` see the first publish.
-        records.writes.entry(namespace.into()).or_default();
+        records.writes.entry(id.namespace.as_str().into()).or_default();
     }
 
     /// Drops the series of an object that is gone, and of its namespace if it was the last.
-    pub fn forget(&self, kind: &str, namespace: &str, name: &str) {
-        let mut records = self.records.lock();
-        records.objects.remove(&Key::new(kind, namespace, name));
-        let next = records.objects.range(Key::new("", namespace, "")..).next();
+    pub fn forget(&self, id: &ObjectId) {
+        let (mut records, namespace) = (self.records.lock(), id.namespace.as_str());
+        records.objects.remove(&Key::new(id));
+        let next = records.objects.range(Key::new(&ObjectId::new("", namespace, ""))..).next();
         if next.is_none_or(|(key, _)| &*key.namespace != namespace) {
             records.writes.remove(namespace);
         }
@@ -96,19 +96,19 @@ impl Metrics {
 struct Records {
     objects: BTreeMap<Key, Object>,
     /// By namespace.
-    writes: BTreeMap<Arc<str>, Writes>,
+    writes: BTreeMap<SmolStr, Writes>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 struct Key {
-    namespace: Arc<str>,
-    kind: Arc<str>,
-    name: Arc<str>,
+    namespace: SmolStr,
+    kind: SmolStr,
+    name: SmolStr,
 }
 
 impl Key {
-    fn new(kind: &str, namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), kind: kind.into(), name: name.into() }
+    fn new(id: &ObjectId) -> Self {
+        Self { namespace: (&id.namespace).into(), kind: (&id.kind).into(), name: (&id.name).into() }
     }
 
     fn labels(&self) -> [(&str, &str); 3] {
@@ -125,7 +125,7 @@ struct Object {
 
 #[derive(Clone, Debug)]
 struct State {
-    reason: Arc<str>,
+    reason: SmolStr,
     held: bool,
     stale: bool,
     suspended: bool,
@@ -255,7 +255,10 @@ mod tests {
     fn buckets_are_cumulative_and_include_their_bound() {
         let metrics = Metrics::default();
         for millis in [10, 500, 60_000] {
-            metrics.reconciled("ValueStack", "apps", "web", Duration::from_millis(millis));
+            metrics.reconciled(
+                &ObjectId::new("ValueStack", "apps", "web"),
+                Duration::from_millis(millis),
+            );
         }
         let page = metrics.encode(&Gauges::default());
         let counts: Vec<_> = page
@@ -271,15 +274,21 @@ mod tests {
     fn a_namespace_is_forgotten_with_its_last_object() {
         let metrics = Metrics::default();
         for (namespace, name) in [("apps", "web"), ("apps", "db"), ("other", "mail")] {
-            metrics.state("ValueStack", namespace, name, "Succeeded", true, false, false);
+            metrics.state(
+                &ObjectId::new("ValueStack", namespace, name),
+                "Succeeded",
+                true,
+                false,
+                false,
+            );
             metrics.published(namespace);
         }
-        metrics.forget("ValueStack", "apps", "web");
+        metrics.forget(&ObjectId::new("ValueStack", "apps", "web"));
         let page = metrics.encode(&Gauges::default());
         assert!(page.contains(r#"valfold_publishes_total{namespace="apps"} 2"#), "{page}");
         assert!(!page.contains("web"), "{page}");
 
-        metrics.forget("ValueStack", "apps", "db");
+        metrics.forget(&ObjectId::new("ValueStack", "apps", "db"));
         let page = metrics.encode(&Gauges::default());
         assert!(!page.contains("apps") && page.contains("other"), "{page}");
     }

@@ -2,8 +2,8 @@
 
 use serde_json::Value as Json;
 
-use super::context::{Context, reference};
-use super::events::Notice;
+use super::context::Context;
+use super::events::{Addressee, Notice};
 use crate::api::{Condition, Conditions, Failure, ObjectId, names};
 use crate::cluster::{Store, Watched};
 
@@ -33,10 +33,9 @@ impl Subject<'_> {
         Update { before, now, news, suspended, alarm }: Update<'_>,
         warn: impl Fn(&str, String),
     ) -> Result<(), Failure> {
-        let ObjectId { kind, namespace, name } = self.id;
         let reason = now.ready().map_or("Progressing", |ready| &ready.reason);
         let (held, stale) = (now.is_true(names::HELD), now.is_true(names::SOURCE_STALE));
-        self.cx.metrics.state(kind, namespace, name, reason, held, stale, suspended);
+        self.cx.metrics.state(self.id, reason, held, stale, suspended);
         let Some(status) = news else { return Ok(()) };
         self.cx.check_lease()?;
         match store.set_status(self.id, self.uid, status).await {
@@ -55,8 +54,15 @@ impl Subject<'_> {
     }
 
     pub fn notice(self, reason: &str, message: String) -> Notice {
-        let about = reference(self.id, self.uid);
-        Notice { about, reason: reason.to_owned(), message, ..Notice::default() }
+        Notice {
+            about: Addressee::new(self.id, self.uid),
+            releases: Vec::new(),
+            warning: false,
+            reason: reason.to_owned(),
+            message,
+            revision: None,
+            token: None,
+        }
     }
 
     pub fn inform(self, reason: &str, message: String) {

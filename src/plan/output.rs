@@ -1,12 +1,13 @@
 //! What the output object should hold, and the least write that gets it there.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine as _};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::api::{DeletionPolicy, Meta, OutputKind, ValueStack, flux, names};
+use crate::api::{DeletionPolicy, Meta, OutputKind, Pairs, ValueStack, flux, names};
 use crate::render::Rendered;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -14,7 +15,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 /// The output as it is in the cluster.
 #[derive(Debug, Clone)]
 pub struct Live {
-    pub meta: Meta,
+    pub meta: Arc<Meta>,
     /// Each data key with the digest of its bytes.
     pub digests: Vec<(String, String)>,
 }
@@ -88,12 +89,12 @@ pub fn manifest(stack: &ValueStack, rendered: &Rendered) -> Value {
 
 pub fn object(stack: &ValueStack, content: &Content, data: Data<'_>) -> Value {
     let id = stack.output_id();
-    let nothing = Live { meta: Meta::default(), digests: Vec::new() };
+    let nothing = Live { meta: Arc::default(), digests: Vec::new() };
     let mut object = patch(stack, &nothing, content, Some(data), &[]).unwrap_or_default();
     object["apiVersion"] = "v1".into();
-    object["kind"] = id.kind.into();
-    object["metadata"]["name"] = id.name.into();
-    object["metadata"]["namespace"] = id.namespace.into();
+    object["kind"] = id.kind.as_str().into();
+    object["metadata"]["name"] = id.name.as_str().into();
+    object["metadata"]["namespace"] = id.namespace.as_str().into();
     object
 }
 
@@ -166,7 +167,7 @@ fn pairs(map: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
 
 /// `None` removes an entry.
 fn differences<'a>(
-    live: &BTreeMap<String, String>,
+    live: &Pairs,
     wanted: impl Iterator<Item = (&'a str, &'a str)>,
     unwanted: impl Iterator<Item = &'a str>,
 ) -> BTreeMap<&'a str, Option<&'a str>> {

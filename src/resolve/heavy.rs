@@ -1,6 +1,11 @@
 //! Keeps long computations off the one thread that serves every stack.
 
 use std::panic::{self, AssertUnwindSafe};
+use std::sync::LazyLock;
+use std::thread::available_parallelism;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
 
 use crate::api::ValueStack;
 use crate::render::{self, Answer, File, Inputs, Need};
@@ -9,6 +14,8 @@ use crate::render::{self, Answer, File, Inputs, Need};
 pub const INLINE_BYTES: u64 = 64 << 10;
 /// What a file or an object costs apart from its text.
 const BYTES_PER_ITEM: u64 = 1 << 10;
+/// After this long, work starts without a spare core, so that slow work stalls no other.
+const LONGEST_WAIT: Duration = Duration::from_millis(100);
 
 /// `None` if the work panicked.
 pub async fn run<T: Send + 'static>(
@@ -16,6 +23,11 @@ pub async fn run<T: Send + 'static>(
     work: impl FnOnce() -> T + Send + 'static,
 ) -> Option<T> {
     if is_heavy {
+        // More threads than spare cores are no faster, and each holds on to megabytes.
+        static SPARE_CORES: LazyLock<Semaphore> = LazyLock::new(|| {
+            Semaphore::new(available_parallelism().map_or(1, |cores| (cores.get() - 1).max(1)))
+        });
+        let _turn = tokio::time::timeout(LONGEST_WAIT, SPARE_CORES.acquire()).await;
         tokio::task::spawn_blocking(work).await.ok()
     } else {
         panic::catch_unwind(AssertUnwindSafe(work)).ok()

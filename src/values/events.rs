@@ -54,17 +54,23 @@ impl<'a> Events<'a> {
         Self { parser, text, origin, line: 1, span: 0..0 }
     }
 
+    /// Call it only inside [`surviving_parser`].
+    #[inline(always)]
     pub fn next(&mut self) -> Result<EventData, Error> {
-        let (line, message) = match without_panic(|| self.parser.parse()) {
-            Some(Ok(event)) => {
+        IN_PARSER.set(true);
+        let parsed = self.parser.parse();
+        IN_PARSER.set(false);
+        match parsed {
+            Ok(event) => {
                 self.line = line_of(event.start_mark);
                 self.span = event.start_mark.index as usize..event.end_mark.index as usize;
-                return Ok(event.data);
+                Ok(event.data)
             }
-            Some(Err(error)) => self.describe(&error),
-            None => (self.line, "invalid YAML here or just below; check tags and escapes".into()),
-        };
-        Err(Error::new(ErrorKind::Invalid, self.origin, line, message))
+            Err(error) => {
+                let (line, message) = self.describe(&error);
+                Err(Error::new(ErrorKind::Invalid, self.origin, line, message))
+            }
+        }
     }
 
     /// Uses only the parser's fixed phrases, so no text of the file can show.
@@ -114,21 +120,23 @@ fn advice(problem: &str) -> &'static str {
     known.map_or("check the indentation and the quoting", |(_, advice)| advice)
 }
 
-/// The parser panics on a few malformed inputs, such as `[!!str, b]`. Those panics are caught and
-/// not printed; all others reach the hook that was there before.
-fn without_panic<T>(work: impl FnOnce() -> T) -> Option<T> {
-    thread_local!(static EXPECTED: Cell<bool> = const { Cell::new(false) });
+thread_local!(static IN_PARSER: Cell<bool> = const { Cell::new(false) });
+
+/// The parser panics on a few malformed inputs, such as `[!!str, b]`. Those panics give `None` and
+/// are not printed; all others go their usual way.
+pub(super) fn surviving_parser<T>(work: impl FnOnce() -> T) -> Option<T> {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
         let previous = panic::take_hook();
         panic::set_hook(Box::new(move |info| {
-            if !EXPECTED.get() {
+            if !IN_PARSER.get() {
                 previous(info);
             }
         }));
     });
-    EXPECTED.set(true);
-    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
-    EXPECTED.set(false);
-    outcome.ok()
+    match panic::catch_unwind(AssertUnwindSafe(work)) {
+        Ok(outcome) => Some(outcome),
+        Err(_) if IN_PARSER.replace(false) => None,
+        Err(other) => panic::resume_unwind(other),
+    }
 }

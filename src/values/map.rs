@@ -5,16 +5,16 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::sync::Arc;
 
 use either::Either;
+use smol_str::SmolStr;
 
 use super::Node;
 
 /// Beyond this, inserting into a list would take time that grows with its square.
 const LARGEST_LIST: usize = 64;
 
-type Key = Arc<str>;
+type Key = SmolStr;
 
 #[derive(Clone)]
 pub struct Map(Either<Vec<(Key, Node)>, BTreeMap<Key, Node>>);
@@ -201,6 +201,8 @@ impl<'a> IntoIterator for &'a Map {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::Arc;
+
     use super::*;
 
     #[test]

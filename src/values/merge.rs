@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 use super::{Error, ErrorKind, Node, Path, PathPattern, Step, Value};
 
 /// The key by which an item asks to remove its match.
@@ -266,7 +268,7 @@ impl<'a> Merger<'a> {
 /// The value of an item's key. `80` and `"80"` differ.
 #[derive(PartialEq, Eq, Hash)]
 enum Identity {
-    Text(Arc<str>),
+    Text(SmolStr),
     Literal(String),
 }
 

@@ -4,6 +4,8 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 use super::Map;
 
 /// What stands in for a secret value.
@@ -35,7 +37,8 @@ pub enum Value {
     Null,
     Bool(bool),
     Number(Number),
-    String(Arc<str>),
+    /// Most strings and keys are short enough to need no allocation.
+    String(SmolStr),
     List(Arc<Vec<Node>>),
     Map(Arc<Map>),
 }
@@ -170,11 +173,12 @@ impl Node {
     /// Roughly the bytes of heap that this node keeps alive. Shared subtrees count each time.
     pub fn weight(&self) -> usize {
         const ARC: usize = 2 * size_of::<usize>();
+        let of_text = |text: &SmolStr| if text.is_heap_allocated() { ARC + text.len() } else { 0 };
         let own = match &self.value {
-            Value::String(text) => ARC + text.len(),
+            Value::String(text) => of_text(text),
             Value::List(items) => ARC + size_of::<Vec<Node>>() + size_of_val(items.as_slice()),
             Value::Map(map) => {
-                let keys: usize = map.keys().map(|key| ARC + key.len()).sum();
+                let keys: usize = map.keys().map(of_text).sum();
                 ARC + size_of::<Map>() + map.weight() + keys
             }
             _ => 0,
@@ -196,7 +200,7 @@ impl PartialEq for Value {
             (Self::Null, Self::Null) => true,
             (Self::Bool(a), Self::Bool(b)) => a == b,
             (Self::Number(a), Self::Number(b)) => a == b,
-            (Self::String(a), Self::String(b)) => Arc::ptr_eq(a, b) || a == b,
+            (Self::String(a), Self::String(b)) => a == b,
             (Self::List(a), Self::List(b)) => Arc::ptr_eq(a, b) || a == b,
             (Self::Map(a), Self::Map(b)) => Arc::ptr_eq(a, b) || a == b,
             _ => false,

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use libyaml_safer::{EventData, ScalarStyle};
 
-use super::events::{Events, decode};
+use super::events::{Events, decode, surviving_parser};
 use super::limits::{Budget, Size};
 use super::{Error, ErrorKind, Limits, Map, Node, Origin, Path, Step, Value, merge, scalar};
 
@@ -113,14 +113,10 @@ fn read(
         path: Path::default(),
         saw_non_finite: false,
     };
-    let mut documents = Vec::new();
-    loop {
-        match reader.events.next()? {
-            EventData::StreamEnd => return Ok(documents),
-            EventData::DocumentStart { .. } => documents.extend(reader.document()?),
-            _ => {}
-        }
-    }
+    surviving_parser(|| reader.documents()).unwrap_or_else(|| {
+        let message = "invalid YAML here or just below; check tags and escapes";
+        Err(reader.error(ErrorKind::Invalid, message))
+    })
 }
 
 struct Reader<'a> {
@@ -136,6 +132,17 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
+    fn documents(&mut self) -> Result<Vec<Node>, Error> {
+        let mut documents = Vec::new();
+        loop {
+            match self.events.next()? {
+                EventData::StreamEnd => return Ok(documents),
+                EventData::DocumentStart { .. } => documents.extend(self.document()?),
+                _ => {}
+            }
+        }
+    }
+
     fn document(&mut self) -> Result<Option<Node>, Error> {
         self.anchors = HashMap::new();
         let event = self.events.next()?;
@@ -283,13 +290,12 @@ impl Reader<'_> {
                 .map_err(|message| Error::new(ErrorKind::Invalid, self.origin, line, message))?;
             let event = self.events.next()?;
             let node = Node { line, ..self.child(event, depth, || Step::Key(key.clone()))? };
-            if let Some(hook) = &mut self.hook
+            if let Some(earlier) = map.insert(key.clone(), node)
+                && let Some(hook) = &mut self.hook
                 && !inherited.remove(&key)
-                && let Some(earlier) = map.get(&key)
             {
-                hook.duplicate_key(&self.path.join(Step::Key(key.clone())), earlier.line, line);
+                hook.duplicate_key(&self.path.join(Step::Key(key)), earlier.line, line);
             }
-            map.insert(key, node);
         }
     }
 

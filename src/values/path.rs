@@ -2,7 +2,8 @@
 
 use std::fmt::{self, Write};
 use std::str::FromStr;
-use std::sync::Arc;
+
+use smol_str::SmolStr;
 
 use super::Node;
 
@@ -11,7 +12,7 @@ const MAX_STEPS: usize = 200;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Step {
-    Key(Arc<str>),
+    Key(SmolStr),
     Index(usize),
 }
 

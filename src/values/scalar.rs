@@ -1,10 +1,10 @@
 //! What a scalar's text means to Helm: YAML 1.1 as Go reads it. Errors are messages.
 
 use std::borrow::Cow;
-use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::{GeneralPurpose, GeneralPurposeConfig};
+use smol_str::SmolStr;
 
 use super::{Number, Value};
 
@@ -141,7 +141,7 @@ pub fn string_from_bytes(bytes: &[u8]) -> Value {
 }
 
 /// The string that Helm makes of a key.
-pub(super) fn key(value: Value) -> Result<Arc<str>, &'static str> {
+pub(super) fn key(value: Value) -> Result<SmolStr, &'static str> {
     match value {
         Value::String(text) => Ok(text),
         Value::Bool(flag) => Ok(flag.to_string().into()),

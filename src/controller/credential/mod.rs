@@ -96,7 +96,7 @@ impl Reconciler {
         let mut memory = self.memories.lock().remove(&id).unwrap_or_default();
         let Some(stored) = self.store.get(&id) else {
             self.cx.index.remove(&id);
-            self.cx.metrics.forget(&id.kind, &id.namespace, &id.name);
+            self.cx.metrics.forget(&id);
             self.queue.forget(&id);
             return None;
         };
@@ -109,7 +109,7 @@ impl Reconciler {
 }
 
 fn secret_of(id: &ObjectId) -> ObjectId {
-    ObjectId { kind: names::SECRET.to_owned(), ..id.clone() }
+    ObjectId::new(names::SECRET, &id.namespace, &id.name)
 }
 
 fn on_change(index: &Index, queue: &Queue, Change { id, old, new }: Change<'_, Stored>) {

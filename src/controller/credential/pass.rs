@@ -78,8 +78,7 @@ impl<'a> Pass<'a> {
                 let started = Instant::now();
                 let outcome = Box::pin(self.converge(changed_at, is_new)).await;
                 self.cx.index.prune(self.id);
-                let ObjectId { kind, namespace, name } = self.id;
-                self.cx.metrics.reconciled(kind, namespace, name, started.elapsed());
+                self.cx.metrics.reconciled(self.id, started.elapsed());
                 outcome
             }
         };
@@ -171,7 +170,7 @@ impl<'a> Pass<'a> {
     async fn setting(&self, generator: &dyn Generator, since: Instant) -> Result<Setting, Failure> {
         let mut issuer = None;
         if let Some(name) = generator.issuer() {
-            let id = &ObjectId { name: name.to_owned(), ..self.secret.clone() };
+            let id = &self.secret.sibling(name);
             issuer = self.read(id, Interest::Object, since).await?;
         }
         // Whoever may create a certificate must not get to sign with just any Secret.

@@ -153,7 +153,7 @@ impl Inventory {
         for (place, shelf) in self.shelves.iter().filter(|(at, _)| !self.unseen.contains_key(at)) {
             owned.extend(shelf.store.find_all(is_ours).into_iter().map(|(id, live)| {
                 let path = shelf.store.path(&id);
-                let id = ObjectId { namespace: place.namespace.clone(), ..id };
+                let id = ObjectId::new(&id.kind, &place.namespace, &id.name);
                 let address = (group_of(&place.api_version).to_owned(), id);
                 Owned { place: place.clone(), address, path, live }
             }));

@@ -40,7 +40,7 @@ impl Sets {
         let remembered = self.memories.lock().remove(&id);
         let Some(stored) = self.cx.sets.store.get(&id) else {
             self.cx.index.remove(&id);
-            self.cx.metrics.forget(&id.kind, &id.namespace, &id.name);
+            self.cx.metrics.forget(&id);
             self.cx.sets.record(&id, None);
             if let Some(mut memory) = remembered
                 && let Some(next) = Pass::new(&self, &id, wakes, &mut memory).after_deletion().await

@@ -135,8 +135,7 @@ impl<'a> Pass<'a> {
         let (report, behind) = self.converge(&reading, is_fresh).await;
         if is_fresh {
             self.cx.index.prune(self.id);
-            let ObjectId { kind, namespace, name } = self.id;
-            self.cx.metrics.reconciled(kind, namespace, name, started.elapsed());
+            self.cx.metrics.reconciled(self.id, started.elapsed());
         }
         let behind = reading.has_rows.then_some(behind);
         self.announce_progress(reading.as_of, reading.revisions.clone(), behind);

@@ -5,9 +5,11 @@ mod in_set;
 mod in_step;
 mod memory;
 mod output;
+mod packed;
 mod pass;
 mod report;
 mod signal;
+mod stored;
 mod texts;
 mod upstream;
 
@@ -18,14 +20,13 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::context::Context;
-use crate::api::{ObjectId, StackSpec, StackStatus, ValueStack, flux, names};
-use crate::cluster::kinds::Decoded;
+use crate::api::{Meta, ObjectId, flux, names};
 use crate::cluster::{Change, Index, Interest, Queue, Resource, Store, Wake};
 use memory::Memory;
 use pass::Pass;
 use texts::Texts;
 
-pub type Stored = Decoded<StackSpec, StackStatus>;
+pub use stored::Stored;
 
 pub struct Stacks {
     cx: Arc<Context>,
@@ -61,11 +62,12 @@ impl Stacks {
         let remembered = self.memories.lock().remove(&id);
         let Some(stored) = self.store.get(&id) else {
             self.cx.index.remove(&id);
-            self.cx.metrics.forget(&id.kind, &id.namespace, &id.name);
+            self.cx.metrics.forget(&id);
             self.texts.remove(&id);
             self.queue.forget(&id);
             return None;
         };
+        let stored = stored.unpack();
         let stack = &stored.object;
         let remembered = remembered.filter(|memory| memory.uid == stack.metadata.uid);
         let mut memory = remembered.unwrap_or_else(|| Box::new(Memory::new(stack)));
@@ -77,25 +79,28 @@ impl Stacks {
 }
 
 fn on_change(index: &Index, queue: &Queue, Change { id, old, new }: Change<'_, Stored>) {
-    fn requests(stack: &ValueStack) -> impl PartialEq {
-        (&stack.metadata.annotations, flux::applied_by(&stack.metadata))
+    fn requests(meta: &Meta) -> impl PartialEq {
+        (&meta.annotations, flux::applied_by(meta))
     }
-    let (old, new) = (old.map(|old| &old.object), new.map(|new| &new.object));
     let wake = match (old, new) {
         (Some(old), Some(new))
             if (&old.metadata.uid, old.metadata.generation)
                 == (&new.metadata.uid, new.metadata.generation) =>
         {
-            if requests(old) == requests(new) { Wake::Output } else { Wake::Input }
+            if requests(&old.metadata) == requests(&new.metadata) {
+                Wake::Output
+            } else {
+                Wake::Input
+            }
         }
         _ => {
             if let Some(old) = old {
-                index.unsubscribe(id, &old.output_id(), &Interest::Output);
+                index.unsubscribe(id, &old.unpack().object.output_id(), &Interest::Output);
             }
             // Known before any pass, so that a stack built on this one waits for it. No pass
             // renews it, since its spec may be older.
             if let Some(new) = new {
-                index.subscribe(id, &new.output_id(), Interest::Output);
+                index.subscribe(id, &new.unpack().object.output_id(), Interest::Output);
             }
             index.object_changed(id, &[], Wake::Edit);
             Wake::Edit

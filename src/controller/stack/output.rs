@@ -1,5 +1,6 @@
 //! Reads, writes and repairs a stack's output. Every write is conditional on what was read.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
@@ -7,7 +8,7 @@ use serde_json::Value;
 use super::decide::Decided;
 use super::memory::State;
 use super::pass::{Pass, Stop};
-use crate::api::{Failure, Meta, ObjectId, OutputStatus, Reason, names};
+use crate::api::{Failure, Meta, OutputStatus, Reason, names};
 use crate::cluster::{ApiError, Detail, Interest, Raw};
 use crate::plan::changes::changed_paths;
 use crate::plan::output::{self, Content, Data, Live};
@@ -72,7 +73,7 @@ impl Pass<'_> {
             meta.annotations.remove(output::LAST_APPLIED);
             let digests =
                 files.0.iter().map(|(key, file)| (key.clone(), render::digest(&file.bytes)));
-            let live = Live { meta, digests: digests.collect() };
+            let live = Live { meta: self.shared(meta), digests: digests.collect() };
             let has_bytes = |last: &Content| self.stacks.texts.has(self.id, &last.digest);
             if !self.memory.last.as_ref().is_some_and(has_bytes)
                 && live.owner() == Some(&self.id.name)
@@ -94,7 +95,7 @@ impl Pass<'_> {
         let belongs = match live.owner() {
             Some(owner) if owner == self.id.name => return Ok(()),
             Some(owner) if !owner.is_empty() => {
-                let owner = ObjectId { name: owner.to_owned(), ..self.id.clone() };
+                let owner = self.id.sibling(owner);
                 self.cx.index.subscribe(self.id, &owner, Interest::Object);
                 let found =
                     self.cx.api.get::<Raw>(&self.stacks.store.path(&owner), Detail::Metadata).await;
@@ -257,10 +258,17 @@ impl Pass<'_> {
         let written = answer.map_err(|error| self.refused(&error, content))?;
         let mut digests = self.memory.live.take().map(|live| live.digests).unwrap_or_default();
         digests.retain(|(key, _)| body["data"].get(key).is_none() && *key != content.key);
+        digests.reserve_exact(1);
         digests.push((content.key.clone(), content.digest.clone()));
-        self.memory.live = Some(Live { meta: written.metadata.clone(), digests });
-        store.observe(written);
+        store.observe(written.clone());
+        self.memory.live = Some(Live { meta: self.shared(written.metadata), digests });
         Ok(())
+    }
+
+    /// The watch's copy of the output's metadata, if that is the same, so that only one is held.
+    fn shared(&self, meta: Meta) -> Arc<Meta> {
+        let watched = self.cx.sources.objects(&self.output.kind).get(&self.output);
+        watched.filter(|watched| **watched == meta).unwrap_or_else(|| Arc::new(meta))
     }
 
     fn refused(&mut self, error: &ApiError, content: &Content) -> Stop {

@@ -167,8 +167,7 @@ impl<'a> Pass<'a> {
         };
         if !matches!(state, State::Waiting) {
             self.cx.index.prune(self.id);
-            let ObjectId { kind, namespace, name } = self.id;
-            self.cx.metrics.reconciled(kind, namespace, name, started.elapsed());
+            self.cx.metrics.reconciled(self.id, started.elapsed());
         }
         if !self.awaits_download && !self.downloads.is_empty() {
             self.memory.downloads = Vec::new();
@@ -203,7 +202,7 @@ impl<'a> Pass<'a> {
         let current = current.map_err(|error| error.failure("read the stack"))?;
         let ours = &self.stack.metadata;
         let is_same = current.is_some_and(|current| {
-            let current = &current.object.metadata;
+            let current = &current.metadata;
             (&current.uid, current.generation) == (&ours.uid, ours.generation)
         });
         if is_same { Ok(()) } else { Err(Stop::Wait(None)) }

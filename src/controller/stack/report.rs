@@ -3,8 +3,8 @@
 use super::memory::{State, Verdict};
 use super::pass::Pass;
 use crate::api::{Failure, SourceKind, StackStatus, names};
-use crate::controller::context::{reference, timestamp};
-use crate::controller::events::Notice;
+use crate::controller::context::timestamp;
+use crate::controller::events::{Addressee, Notice};
 use crate::controller::subject::{Subject, Update};
 use crate::plan::signal;
 use crate::plan::status::{self, Publication, Report};
@@ -82,7 +82,7 @@ impl Pass<'_> {
     }
 
     fn notice(&self, reason: &str, message: String) -> Notice {
-        let releases = self.consumers.iter().map(|(id, release)| reference(id, &release.uid));
+        let releases = self.consumers.iter().map(|(id, release)| Addressee::new(id, &release.uid));
         Notice { releases: releases.collect(), ..self.subject().notice(reason, message) }
     }
 
@@ -101,7 +101,7 @@ impl Pass<'_> {
                 };
                 if !is_known {
                     let notice = self.notice("ConsumerWarning", message.clone());
-                    let releases = vec![reference(id, &release.uid)];
+                    let releases = vec![Addressee::new(id, &release.uid)];
                     self.cx.events.record(Notice { warning: true, releases, ..notice });
                 }
                 warned.push(message);

@@ -4,18 +4,19 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 
+use super::packed::Packed;
 use crate::api::ObjectId;
 use crate::render::weighted_cache;
 
-/// A digest, and the bytes compressed.
-type Entry = Arc<(String, Box<[u8]>)>;
+/// A digest, and the bytes that have it.
+type Entry = Arc<(String, Packed)>;
 
 #[derive(Clone)]
 struct ByBytes;
 
 impl quick_cache::Weighter<ObjectId, Entry> for ByBytes {
     fn weight(&self, _: &ObjectId, entry: &Entry) -> u64 {
-        256 + entry.1.len() as u64
+        256 + entry.1.size() as u64
     }
 }
 
@@ -31,14 +32,12 @@ impl Texts {
     }
 
     pub fn get(&self, stack: &ObjectId, digest: &str) -> Option<String> {
-        let entry = self.0.get(stack).filter(|entry| entry.0 == digest)?;
-        String::from_utf8(lz4_flex::block::decompress_size_prepended(&entry.1).ok()?).ok()
+        self.0.get(stack).filter(|entry| entry.0 == digest)?.1.text()
     }
 
     pub fn insert(&self, stack: &ObjectId, digest: &str, text: &[u8]) {
         if !self.has(stack, digest) {
-            let packed = lz4_flex::block::compress_prepend_size(text);
-            self.0.insert(stack.clone(), Arc::new((digest.to_owned(), packed.as_slice().into())));
+            self.0.insert(stack.clone(), Arc::new((digest.to_owned(), Packed::new(text))));
         }
     }
 

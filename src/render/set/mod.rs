@@ -77,7 +77,7 @@ impl Generated {
     }
 
     pub fn place(&self) -> Place {
-        let ObjectId { kind, namespace, .. } = self.id.clone();
+        let (kind, namespace) = (self.id.kind.clone(), self.id.namespace.clone());
         Place { api_version: self.api_version.clone(), kind, namespace }
     }
 }

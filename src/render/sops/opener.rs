@@ -16,7 +16,7 @@ pub struct Opener<'a> {
     metadata: &'a Metadata<'a>,
     mac: Sha512,
     /// Stands for a comment, which sops turns into an item inside a list. Known by its address.
-    comment: Arc<str>,
+    comment: Arc<Vec<Node>>,
     /// Something that sops never writes and that would change the values behind the MAC's back.
     foreign: Option<(u32, &'static str)>,
 }
@@ -27,7 +27,7 @@ impl<'a> Opener<'a> {
         if metadata.mac_only_encrypted {
             mac.update(Sha256::digest("sops"));
         }
-        Self { cipher, metadata, mac, comment: "".into(), foreign: None }
+        Self { cipher, metadata, mac, comment: Arc::default(), foreign: None }
     }
 
     /// Checks what was read, and clears it of comments.
@@ -54,7 +54,7 @@ impl<'a> Opener<'a> {
         let text = || str::from_utf8(&bytes).ok();
         let value = match kind {
             "comment" if matches!(scalar.path.steps().last(), Some(Step::Index(_))) => {
-                return Some(Value::String(self.comment.clone()));
+                return Some(Value::List(self.comment.clone()));
             }
             "str" | "bytes" | "time" => string_from_bytes(&bytes),
             "int" => Value::Number(Number::Signed(text()?.parse().ok()?)),
@@ -119,7 +119,7 @@ fn float(text: &str, in_json: bool) -> Option<Number> {
     integer.ok().filter(|_| in_json || text == "-0").or(text.parse().ok().map(Number::Float))
 }
 
-fn drop_comments(node: &mut Node, comment: &Arc<str>) {
+fn drop_comments(node: &mut Node, comment: &Arc<Vec<Node>>) {
     match &mut node.value {
         Value::Map(map) => {
             Arc::make_mut(map).values_mut().for_each(|child| drop_comments(child, comment));
@@ -127,7 +127,7 @@ fn drop_comments(node: &mut Node, comment: &Arc<str>) {
         Value::List(items) => {
             let items = Arc::make_mut(items);
             items
-                .retain(|item| !matches!(&item.value, Value::String(s) if Arc::ptr_eq(s, comment)));
+                .retain(|item| !matches!(&item.value, Value::List(it) if Arc::ptr_eq(it, comment)));
             items.iter_mut().for_each(|item| drop_comments(item, comment));
         }
         _ => {}

@@ -34,7 +34,7 @@ pub(super) fn to_jinja(node: &Node, trace: &Weak<Trace>) -> Jinja {
     }
     match &node.value {
         Value::Bool(flag) => (*flag).into(),
-        Value::String(text) => text.clone().into(),
+        Value::String(text) => Arc::<str>::from(text.clone()).into(),
         Value::Number(number) => match number.canonical() {
             Number::Signed(n) => n.into(),
             Number::Unsigned(n) => n.into(),
@@ -80,7 +80,7 @@ impl Object for Collection {
         self.mapped_enumerator(|this| {
             Box::new(this.node.as_map().into_iter().flat_map(Map::keys).map(|key| {
                 this.trace.upgrade().inspect(|trace| trace.read_public(key));
-                key.clone().into()
+                key.as_str().into()
             }))
         })
     }
@@ -113,7 +113,7 @@ impl Converter<'_, '_, '_> {
             ValueKind::None => Value::Null,
             ValueKind::Bool => Value::Bool(value.is_true()),
             ValueKind::Number => Value::Number(number(value)?),
-            ValueKind::String => Value::String(value.to_str().unwrap_or_default()),
+            ValueKind::String => Value::String(value.to_str().unwrap_or_default().into()),
             ValueKind::Seq | ValueKind::Iterable => {
                 let items = value.try_iter()?.checked().map(|item| child(&item?));
                 Value::List(Arc::new(items.collect::<Result<_, _>>()?))

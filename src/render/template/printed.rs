@@ -3,6 +3,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use smol_str::SmolStr;
+
 use super::program::{Block, Part, Program};
 use super::scan::Kind;
 use super::{Fault, data, secrecy, trace::Log};
@@ -13,7 +15,7 @@ pub(super) struct Printed {
     events: Vec<(usize, Option<Node>)>,
     /// For each part of the program.
     secret: Vec<bool>,
-    public: HashSet<Arc<str>>,
+    public: HashSet<SmolStr>,
 }
 
 pub(super) struct Piece<'a> {

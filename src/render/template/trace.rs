@@ -7,6 +7,7 @@ use std::sync::Arc;
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{Error, ErrorKind, State, Value};
 use parking_lot::Mutex;
+use smol_str::SmolStr;
 
 use super::data::{self, BYTES_PER_FUEL, Converter};
 use super::program::Program;
@@ -33,7 +34,7 @@ pub(super) struct Log {
     /// The parts that read a secret value.
     pub touched: BTreeSet<usize>,
     /// The keys and public strings that were read.
-    pub public: HashSet<Arc<str>>,
+    pub public: HashSet<SmolStr>,
 }
 
 impl Trace {
@@ -43,7 +44,7 @@ impl Trace {
         log.touched.insert(current);
     }
 
-    pub fn read_public(&self, text: &Arc<str>) {
+    pub fn read_public(&self, text: &SmolStr) {
         if self.watchful {
             self.log.lock().public.insert(text.clone());
         }

@@ -45,13 +45,12 @@ impl Holder<'_> {
                 ..Meta::default()
             },
             Self::Output(stack) => {
-                let ObjectId { namespace, name, .. } = stack.output_id();
-                let output = stack.spec.output.clone();
+                let (id, output) = (stack.output_id(), stack.spec.output.clone());
                 Meta {
-                    name,
-                    namespace,
-                    labels: output.labels,
-                    annotations: output.annotations,
+                    name: id.name.clone(),
+                    namespace: id.namespace.clone(),
+                    labels: output.labels.into_iter().collect(),
+                    annotations: output.annotations.into_iter().collect(),
                     ..Meta::default()
                 }
             }
@@ -216,7 +215,8 @@ impl Local {
         reader: Reader<'a>,
     ) -> impl Iterator<Item = &'a ObjectId> {
         let is_match = move |stack: &Arc<ValueStack>| {
-            selector.matches(&stack.spec.output.labels) && reader.chain.last() != Some(&stack.id())
+            selector.matches(&stack.spec.output.labels.clone().into_iter().collect())
+                && reader.chain.last() != Some(&stack.id())
         };
         (self.writers.range(ObjectId::new(kind, namespace, "")..))
             .take_while(move |(id, _)| id.kind == kind && id.namespace == namespace)
