@@ -11,4 +11,4 @@ pub mod controller;
 pub mod plan;
 pub mod render;
 pub mod resolve;
-pub mod values;
+pub use valfold_values as values;

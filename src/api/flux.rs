@@ -39,7 +39,7 @@ pub struct Artifact {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ReleaseSpec {
-    pub values_from: Vec<ValuesReference>,
+    pub values_from: Box<[ValuesReference]>,
     pub upgrade: Upgrade,
 }
 

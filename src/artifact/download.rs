@@ -2,8 +2,8 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use futures::TryStreamExt;
@@ -41,7 +41,9 @@ pub struct ArtifactLimits {
 }
 
 pub struct Fetcher {
-    http: reqwest::Client,
+    plain: reqwest::Client,
+    /// Made on first use: Flux serves plain HTTP, and loading the system's certificates takes long.
+    secure: OnceLock<reqwest::Result<reqwest::Client>>,
     pub limits: ArtifactLimits,
     max_file_size: u64,
     /// By server, so that a slow one delays no other.
@@ -53,19 +55,28 @@ pub struct Fetcher {
 
 impl Fetcher {
     pub fn new(limits: ArtifactLimits, max_file_size: u64) -> Result<Arc<Self>, reqwest::Error> {
-        let builder = || {
-            reqwest::Client::builder()
-                .redirect(reqwest::redirect::Policy::none())
-                .no_proxy()
-                // An idle connection would keep its large buffer until the next commit.
-                .pool_max_idle_per_host(0)
-                .timeout(limits.download_timeout.0)
-                .read_timeout(LONGEST_SILENCE)
-        };
-        // Flux serves plain HTTP, which must work on a system without certificates too.
-        let http = builder().build().or_else(|_| builder().tls_certs_only([]).build())?;
-        let (unpacking, downloads, failures, bytes) = Default::default();
-        Ok(Arc::new(Self { http, limits, max_file_size, unpacking, downloads, failures, bytes }))
+        let plain = client(&limits).tls_certs_only([]).build()?;
+        let (secure, unpacking, downloads, failures, bytes) = Default::default();
+        Ok(Arc::new(Self {
+            plain,
+            secure,
+            limits,
+            max_file_size,
+            unpacking,
+            downloads,
+            failures,
+            bytes,
+        }))
+    }
+
+    fn client_for(&self, url: &Url) -> Result<&reqwest::Client, Failure> {
+        if url.scheme() == "http" {
+            return Ok(&self.plain);
+        }
+        let secure = self.secure.get_or_init(|| client(&self.limits).build());
+        secure
+            .as_ref()
+            .map_err(|_| failed("the system has no CA certificates; mount a bundle".into()))
     }
 
     /// `url` is the artifact's, after [`super::Hosts::check`] or a port-forward.
@@ -91,7 +102,7 @@ impl Fetcher {
     ) -> Result<Snapshot, Failure> {
         let server = url.authority().to_owned();
         self.check_size(artifact.size.unwrap_or_default().max(0).unsigned_abs())?;
-        let response = self.http.get(url).send().await.map_err(|error| {
+        let response = self.client_for(&url)?.get(url).send().await.map_err(|error| {
             failed(format!("{server} {}; check that it runs and can be reached", describe(&error)))
         })?;
         if response.status() != reqwest::StatusCode::OK {
@@ -159,6 +170,16 @@ impl Fetcher {
         let limit = self.limits.max_artifact_size;
         if size > limit { Err(too_large("is", limit, "--max-artifact-size")) } else { Ok(()) }
     }
+}
+
+fn client(limits: &ArtifactLimits) -> reqwest::ClientBuilder {
+    reqwest::Client::builder()
+        .redirect(reqwest::redirect::Policy::none())
+        .no_proxy()
+        // An idle connection would keep its large buffer until the next commit.
+        .pool_max_idle_per_host(0)
+        .timeout(limits.download_timeout.0)
+        .read_timeout(LONGEST_SILENCE)
 }
 
 fn failed(message: String) -> Failure {

@@ -7,8 +7,6 @@ use crate::controller::{self, Options};
 use crate::resolve::parallel::STACK_BYTES;
 
 pub fn run(options: Options) -> Outcome {
-    // By default freed pages stay resident for a second, in which a wave of passes frees many.
-    mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     // The API server is slower than one thread, and handing its answers between threads costs more
     // than it gains. Unpacking and large renders have threads of their own.
     let runtime = tokio::runtime::Builder::new_current_thread()

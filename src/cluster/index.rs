@@ -59,6 +59,11 @@ impl Index {
         self.queues.lock().entry(kind.to_owned()).or_default().clone()
     }
 
+    /// Whether a pass of any kind is queued or running.
+    pub fn is_busy(&self) -> bool {
+        self.queues.lock().values().any(|queue| queue.depth() > 0)
+    }
+
     /// Call this before reading, so that no change falls between. Returns whether it is new.
     pub fn subscribe(&self, who: &ObjectId, topic: &ObjectId, interest: Interest) -> bool {
         let State { topics, subscribers } = &mut *self.state.lock();

@@ -66,7 +66,7 @@ pub async fn run(options: Options) -> Result<(), String> {
             credentials.run(),
             set::run(&cx),
             collector::run(&cx, &stacks.store),
-            cx.events.run(|| stacks.queue.depth() > 0 || credentials.is_busy()),
+            cx.events.run(|| cx.index.is_busy()),
             keep_house(&cx),
         )
     };

@@ -38,10 +38,6 @@ impl Credentials {
         }))
         .await;
     }
-
-    pub fn is_busy(&self) -> bool {
-        self.0.iter().any(|reconciler| reconciler.queue.depth() > 0)
-    }
 }
 
 /// An object of any of the kinds, with its spec still as text.

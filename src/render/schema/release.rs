@@ -43,7 +43,7 @@ impl<'a> Consumer<'a> {
     /// Any release in the stack's namespace, with the output as one more object to read.
     pub fn as_it_stands(stack: &'a ValueStack, object: &'a Json) -> Option<Self> {
         let references = ReleaseSpec::deserialize(&object["spec"]).ok()?.values_from;
-        Some(Self { stack, object, references, looks_ahead: false })
+        Some(Self { stack, object, references: references.into_vec(), looks_ahead: false })
     }
 
     fn is_output(&self, reference: &ValuesReference) -> bool {

@@ -22,6 +22,19 @@ pub fn decode<'a>(bytes: &'a [u8], origin: &Arc<Origin>) -> Result<Cow<'a, str>,
     }
 }
 
+/// Runs the YAML parser and nothing else: the least that reading a file can cost.
+pub fn count_events(bytes: &[u8]) -> Option<usize> {
+    let origin = Arc::default();
+    let text = decode(bytes, &origin).ok()?;
+    let mut parser = Events::new(&text, &origin).parser;
+    surviving_parser(|| {
+        IN_PARSER.set(true);
+        let count = parser.try_fold(0, |count, event| event.map(|_| count + 1).ok());
+        IN_PARSER.set(false);
+        count
+    })?
+}
+
 fn line_of_first(text: &str, wanted: fn(char) -> bool) -> u32 {
     let index = text.lines().position(|line| line.contains(wanted));
     index.and_then(|index| u32::try_from(index + 1).ok()).unwrap_or(0)

@@ -1,4 +1,6 @@
 //! The tree of values and what can be done with it. Knows nothing of Kubernetes.
+//!
+//! It is a crate of its own so that it can be built for speed, and the rest of valfold for size.
 
 mod allowed;
 mod diff;
@@ -19,7 +21,7 @@ pub use allowed::check_allowed;
 pub use diff::{Change, diff};
 pub use emit::{TooLarge, emit_json, emit_yaml, spell};
 pub use error::{Error, ErrorKind};
-pub use events::decode;
+pub use events::{count_events, decode};
 pub use limits::Limits;
 pub use map::Map;
 pub use merge::{ListRule, Strategy, merge, merge_at};
