@@ -1,10 +1,10 @@
-//! Leads a generated stack's inline values back to the set's template.
+//! Leads a generated stack's inline values and failures back to the set's template.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::quoting::bare;
-use crate::api::ValueStack;
+use crate::api::{Failure, ValueStack};
 use crate::render::{Position, Rendered};
 use crate::values::{Node, Origin, Path, Step, Value};
 
@@ -13,9 +13,23 @@ use crate::values::{Node, Origin, Path, Step, Value};
 pub struct Written(pub(super) Node);
 
 impl Written {
+    /// Adds where the template makes the layer that failed, or else the stack.
+    pub fn locate(&self, stack: &ValueStack, failure: Failure) -> Failure {
+        let blames = |position: Position| failure.message.starts_with(&position.to_string());
+        let spec = &stack.spec;
+        let layer = (0..spec.layers.len()).find(|at| blames(Position::Layers(*at)));
+        let variable = (0..spec.variables.len()).find(|at| blames(Position::Variables(*at)));
+        let steps = match (layer, variable) {
+            (Some(at), _) => vec![key("spec"), key("layers"), Step::Index(at)],
+            (_, Some(at)) => vec![key("spec"), key("variables"), Step::Index(at)],
+            _ => Vec::new(),
+        };
+        let place = steps.iter().fold(&self.0, nearest).place();
+        Failure::new(failure.reason, format!("{} (from the template at {place})", failure.message))
+    }
+
     /// Gives what the stack's inline layers applied their places in the template.
     pub fn relocate(&self, stack: &ValueStack, rendered: &mut Rendered) {
-        let key = |name: &str| Step::Key(name.into());
         for applied in &mut rendered.applied {
             let Position::Layers(index) = applied.layer else { continue };
             let layer = stack.spec.layers.get(index);
@@ -29,6 +43,10 @@ impl Written {
             applied.values = relocated(&applied.values, written, &origin);
         }
     }
+}
+
+fn key(name: &str) -> Step {
+    Step::Key(name.into())
 }
 
 /// What is inside YAML text, or comes from one of the stack's own expressions, has no node in the

@@ -195,7 +195,10 @@ impl Local {
             if !gated {
                 Arc::make_mut(&mut stack).spec.schema = None;
             }
-            self.rounds(&stack, &chain, gated)
+            self.rounds(&stack, &chain, gated).map_err(|failure| match self.written.get(id) {
+                Some(written) => written.locate(&stack, failure),
+                None => failure,
+            })
         });
         result.get_or_init(|| rendered.map(Arc::new)).clone()
     }

@@ -260,6 +260,33 @@ spec:
 }
 
 #[test]
+fn a_generated_stacks_failure_names_the_line_of_the_template() {
+    let template = "\
+# A stack for each app.
+apiVersion: valfold.dev/v1alpha1
+kind: ValueStack
+metadata: {name: web}
+spec:
+  variables:
+    - {sourceRef: {kind: GitRepository, name: repo}, valuesFiles: [vars.yaml]}
+  layers:
+    <% for size in range(10) %>
+    - values: {size: << size >>}
+    <% endfor %>
+    - {template: true, values: {region: '{{ vars.region }}'}}
+";
+    let spec =
+        format!("matrix: [{{name: app, list: [a]}}]\nresourcesFrom: {{{REPO}, files: [t.yaml]}}");
+    for (other, parts) in [
+        ("other.yaml", ["FileNotFound", "spec.variables[0]", "GitRepository/repo t.yaml:7)"]),
+        ("vars.yaml", ["TemplateFailed", "spec.layers[10]", "GitRepository/repo t.yaml:12)"]),
+    ] {
+        let output = render(&[manifest("s", &spec)], &[("t.yaml", template), (other, "a: 1")], &[]);
+        assert_contains(&output.error(), &parts);
+    }
+}
+
+#[test]
 fn a_set_whose_objects_take_over_64_mib_is_refused() {
     let mut set = manifest(
         "s",
