@@ -15,6 +15,7 @@ use tokio::sync::watch;
 use super::api::Api;
 use super::controller::{Controller, Launch};
 use super::namespace::Namespace;
+use super::wait::until;
 use super::web::Server;
 
 /// The kinds that the tests' stacks depend on, for [`Proxy::stall_watches`].
@@ -106,6 +107,37 @@ impl Proxy {
         self.state.carried_out.lock().clear();
         *self.state.rule.lock() = Box::new(rule);
         self.state.rule_replaced.send_replace(());
+    }
+
+    /// Cuts the controller off right after the `last` write that `cause` leads to: by a kill and a
+    /// restart, or else by losing the answer.
+    #[track_caller]
+    pub fn cut_off(
+        &self,
+        controller: &mut Controller,
+        last: usize,
+        kill: bool,
+        cause: impl FnOnce(),
+    ) {
+        let mut writes = 0;
+        self.treat(move |call| {
+            writes += usize::from(call.is_write());
+            match (call.is_write() && writes == last, kill) {
+                (true, true) => Treatment::KeepAnswer,
+                (true, false) => Treatment::LoseAnswer,
+                (false, true) if writes >= last => Treatment::Fail,
+                (false, _) => Treatment::Pass,
+            }
+        });
+        cause();
+        until(&format!("write {last}"), || {
+            self.carried_out().iter().filter(|call| call.is_write()).count() >= last
+        });
+        if kill {
+            controller.kill();
+            self.treat(|_| Treatment::Pass);
+            controller.restart();
+        }
     }
 
     /// The calls that the API server has answered under the present rule.

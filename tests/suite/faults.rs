@@ -16,11 +16,6 @@ impl Bench {
         Self { controller: proxy.controller(&ns, &[]), ns, proxy }
     }
 
-    fn stack(&self, name: &str, replicas: u32) -> Object {
-        self.ns
-            .stack(name, &format!("{{settle: 0s, layers: [{{values: {{replicas: {replicas}}}}}]}}"))
-    }
-
     /// The stack `web`, published from the GitRepository `repo` and the ConfigMaps `a` and `b`.
     fn app(&self) -> (Source, Object) {
         let git = self.ns.git("repo", &[("values.yaml", "git: 1")]);
@@ -46,37 +41,22 @@ impl Bench {
     }
 }
 
+fn inline_stack(ns: &Namespace, name: &str, replicas: u32) -> Object {
+    ns.stack(name, &format!("{{settle: 0s, layers: [{{values: {{replicas: {replicas}}}}}]}}"))
+}
+
 /// For each write that `cause` leads to, cuts the controller off right after it: once with a kill,
 /// and once with a lost answer. It must end on two replicas, with each write made exactly once.
-fn interrupt_each_write(prepare: fn(&Bench, &str), cause: fn(&Bench, &str)) {
+fn interrupt_each_write(prepare: fn(&Namespace, &str), cause: fn(&Namespace, &str)) {
     let mut bench = Bench::start();
     // The output, its two releases and the status.
     for (last, kill) in (1..=4).flat_map(|last| [(last, true), (last, false)]) {
         let name = bench.ns.cluster.unique("web");
         let releases = ["a", "b"]
             .map(|it| bench.ns.helm_release(&format!("{name}-{it}"), &format!("{name}-values")));
-        prepare(&bench, &name);
+        prepare(&bench.ns, &name);
         let before = bench.controller.barrier().len();
-        let mut writes = 0;
-        bench.proxy.treat(move |call| {
-            writes += usize::from(call.is_write());
-            match (call.is_write() && writes == last, kill) {
-                (true, true) => Treatment::KeepAnswer,
-                (true, false) => Treatment::LoseAnswer,
-                (false, true) if writes >= last => Treatment::Fail,
-                (false, _) => Treatment::Pass,
-            }
-        });
-
-        cause(&bench, &name);
-        until(&format!("write {last}"), || {
-            bench.proxy.carried_out().iter().filter(|call| call.is_write()).count() >= last
-        });
-        if kill {
-            bench.controller.kill();
-            bench.proxy.treat(|_| Treatment::Pass);
-            bench.controller.restart();
-        }
+        bench.proxy.cut_off(&mut bench.controller, last, kill, || cause(&bench.ns, &name));
 
         let stack = bench.ns.object("ValueStack", &name);
         stack.until_values(json!({"replicas": 2}));
@@ -98,23 +78,23 @@ fn interrupt_each_write(prepare: fn(&Bench, &str), cause: fn(&Bench, &str)) {
 
 #[test]
 fn a_first_publish_survives_a_crash_after_any_write() {
-    interrupt_each_write(|_, _| {}, |bench, name| _ = bench.stack(name, 2));
+    interrupt_each_write(|_, _| {}, |ns, name| _ = inline_stack(ns, name, 2));
 }
 
 #[test]
 fn a_change_survives_a_crash_after_any_write() {
     interrupt_each_write(
-        |bench, name| _ = bench.stack(name, 1).until_ready(),
-        |bench, name| _ = bench.stack(name, 2),
+        |ns, name| _ = inline_stack(ns, name, 1).until_ready(),
+        |ns, name| _ = inline_stack(ns, name, 2),
     );
 }
 
 #[test]
 fn a_repair_survives_a_crash_after_any_write() {
     interrupt_each_write(
-        |bench, name| _ = bench.stack(name, 2).until_ready(),
-        |bench, name| {
-            let output = bench.ns.object("ValueStack", name).output();
+        |ns, name| _ = inline_stack(ns, name, 2).until_ready(),
+        |ns, name| {
+            let output = ns.object("ValueStack", name).output();
             output.patch(json!({"stringData": {"values.yaml": "replicas: 9"}}));
         },
     );
@@ -123,13 +103,11 @@ fn a_repair_survives_a_crash_after_any_write() {
 #[test]
 fn an_adoption_survives_a_crash_after_any_write() {
     interrupt_each_write(
-        |bench, name| {
-            bench.ns.secret(&format!("{name}-values"), &[("values.yaml", "replicas: 1")]);
-            bench.stack(name, 2).until_failed("OutputConflict");
+        |ns, name| {
+            ns.secret(&format!("{name}-values"), &[("values.yaml", "replicas: 1")]);
+            inline_stack(ns, name, 2).until_failed("OutputConflict");
         },
-        |bench, name| {
-            bench.ns.object("ValueStack", name).output().annotate("valfold.dev/stack", name)
-        },
+        |ns, name| ns.object("ValueStack", name).output().annotate("valfold.dev/stack", name),
     );
 }
 

@@ -86,20 +86,26 @@ fn a_lost_secret_is_reported_until_it_is_restored_or_rotated() {
 }
 
 #[test]
-fn a_crash_after_the_secret_was_written_makes_no_second_value() {
+fn a_crash_or_a_lost_answer_after_any_write_makes_no_second_value() {
     let ns = Cluster::shared().namespace();
-    let mut controller = ns.controller(&[]);
-    let it = Credential::ready(&ns, PASSWORD, "db", "{}");
-    it.rotate("1");
-    let secret = it.secret.get();
-    // The object as it is before the first value, and before a rotation, is recorded on it.
-    for recorded in [Value::Null, json!("")] {
-        controller.kill();
-        it.object.patch(json!({"metadata": {"annotations": {GENERATED_FOR: recorded}}}));
-        it.object.patch_status(json!({"conditions": null, "lastHandledRotate": recorded}));
-        controller.restart();
-        it.object.until_ready();
-        assert_eq!(it.secret.get(), secret);
+    let proxy = Proxy::start(ns.api());
+    let mut controller = proxy.controller(&ns, &[]);
+    // The Secret, the annotation and the status.
+    for (last, kill) in (1..=3).flat_map(|last| [(last, true), (last, false)]) {
+        let (kind, name) = ([PASSWORD, KEY_PAIR, CERTIFICATE][last - 1], ns.cluster.unique("it"));
+        let it = Credential::at(&ns, kind, &name);
+        for request in ["", "1"] {
+            let before = controller.barrier().len();
+            proxy.cut_off(&mut controller, last, kill, || match request {
+                "" => _ = Credential::apply(&ns, kind, &name, "{}"),
+                _ => it.object.annotate(ROTATE, request),
+            });
+            it.object.until("the value", |it| it["status"]["lastHandledRotate"] == request);
+            assert_eq!(annotation(&it.object.reconcile(), GENERATED_FOR), Some(request));
+            let writes = controller.barrier().split_off(before);
+            let secrets = writes.iter().filter(|write| write.resource == "secrets");
+            assert_eq!(secrets.count(), 1, "after write {last}, kill: {kill}; {writes:#?}");
+        }
     }
 }
 
