@@ -9,7 +9,7 @@ use crate::figures::Measure::Seconds;
 use crate::figures::{VALFOLD, median};
 use crate::harness::corpus::Stack;
 use crate::harness::{Scratch, isolated, tool, valfold_binary};
-use crate::report::Against::Peer;
+use crate::report::Against::{Baseline, Peer};
 use crate::report::Check;
 use crate::report::Size::Any;
 use crate::workload::generated_values;
@@ -20,7 +20,10 @@ const MERGES: [&str; 3] = ["merge-median", "merge-largest", "merge-dense"];
 /// `valfold render --out-dir` of the whole corpus.
 const RENDER: &str = "render-corpus";
 
+const MERGE_RUNS: usize = 41;
+
 const HELM: &str = "helm template";
+const PARSER: &str = "its YAML parser alone";
 const HELMFILE: &str = "helmfile";
 
 pub const GROUP: Group = Group {
@@ -30,6 +33,7 @@ pub const GROUP: Group = Group {
         Check::new(MERGES[0], Seconds, Peer(HELM), &[(Any, 0.1)]),
         Check::new(MERGES[1], Seconds, Peer(HELM), &[(Any, 0.1)]),
         Check::new(MERGES[2], Seconds, Peer(HELM), &[(Any, 0.1)]),
+        Check::new(MERGES[2], Seconds, Baseline(PARSER), &[]),
         Check::new(RENDER, Seconds, Peer(HELMFILE), &[(Any, 0.05)]),
     ],
 };
@@ -69,14 +73,27 @@ fn merge(run: &mut Run, row: &str, folder: &Scratch, files: &[String]) {
         row,
         0,
         VALFOLD,
-        &[(Seconds, time(isolated(&valfold_binary()).arg("merge").args(&paths), 15))],
+        &[(Seconds, time(isolated(&valfold_binary()).arg("merge").args(&paths), MERGE_RUNS))],
     );
+    run.figures.record(row, 0, PARSER, &[(Seconds, parser_alone(&paths))]);
     if run.wants_peers() {
         let mut helm = tool("helm");
         helm.args(["template", &folder.join("chart")])
             .args(paths.iter().flat_map(|path| ["-f", path]));
-        run.figures.record(row, 0, HELM, &[(Seconds, time(&mut helm, 15))]);
+        run.figures.record(row, 0, HELM, &[(Seconds, time(&mut helm, MERGE_RUNS))]);
     }
+}
+
+/// Seconds to get every event of these files from the parser and drop it.
+fn parser_alone(paths: &[String]) -> f64 {
+    let texts: Vec<Vec<u8>> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
+    median((0..MERGE_RUNS).map(|_| {
+        let start = Instant::now();
+        for text in &texts {
+            assert!(valfold::values::count_events(text).unwrap() > 0);
+        }
+        start.elapsed().as_secs_f64()
+    }))
 }
 
 fn render(run: &mut Run, folder: &Scratch, stacks: &[Stack]) {

@@ -4,8 +4,8 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
-use crate::figures::Measure::{CpuSeconds, Seconds};
-use crate::figures::VALFOLD;
+use crate::figures::Measure::Seconds;
+use crate::figures::{VALFOLD, median};
 use crate::harness::{Namespace, SHARD_LABEL, text};
 use crate::load::{self, JSON, MERGE_PATCH};
 use crate::meter::{self, PATIENCE, Phase};
@@ -15,6 +15,7 @@ use crate::report::Size::Any;
 use crate::{Group, Run, floor};
 
 const PASSWORD_ROW: &str = "passwords";
+const KEY_PAIR_ROW: &str = "key-pairs";
 /// All signed by one CA, which is there before the clock starts.
 const CERTIFICATE_ROW: &str = "certificates";
 
@@ -22,6 +23,12 @@ pub const PASSWORDS: Group = Group {
     sizes: &[1000],
     measure: |run, size| measure(run, size, PASSWORD_ROW, "GeneratedPassword", &json!({})),
     checks: &[Check::new(PASSWORD_ROW, Seconds, OwnFloor, &[(Any, 1.5)])],
+};
+
+pub const KEY_PAIRS: Group = Group {
+    sizes: &[100],
+    measure: |run, size| measure(run, size, KEY_PAIR_ROW, "GeneratedKeyPair", &json!({})),
+    checks: &[Check::new(KEY_PAIR_ROW, Seconds, OwnFloor, &[(Any, 1.5)])],
 };
 
 pub const CERTIFICATES: Group = Group {
@@ -34,7 +41,16 @@ pub const CERTIFICATES: Group = Group {
 };
 
 fn measure(run: &mut Run, size: usize, row: &str, kind: &str, spec: &Value) {
-    let ns = meter::cluster().namespace();
+    let cluster = meter::cluster();
+    let repeats = if size < 1000 { 7 } else { 3 };
+    let (ours, bare): (Vec<f64>, Vec<f64>) =
+        (0..repeats).map(|_| sample(&cluster.namespace(), size, kind, spec)).unzip();
+    run.figures.record(row, size, VALFOLD, &[(Seconds, median(ours))]);
+    run.figures.record(row, size, floor::NAME, &[(Seconds, median(bare))]);
+}
+
+/// The seconds of valfold and of the floor.
+fn sample(ns: &Namespace, size: usize, kind: &str, spec: &Value) -> (f64, f64) {
     let manifest = |kind: &str, name: &str, spec: &Value| {
         let metadata = json!({"name": name, "labels": {SHARD_LABEL: ns.shard}});
         json!({"apiVersion": "valfold.dev/v1alpha1", "kind": kind, "metadata": metadata, "spec": spec})
@@ -46,19 +62,23 @@ fn measure(run: &mut Run, size: usize, row: &str, kind: &str, spec: &Value) {
         let _controller = ns.controller(&[]);
         ns.apply_json(manifest("GeneratedCertificate", "ca", &json!({"isCA": true}))).until_ready();
     }
-    fill(&ns);
+    fill(ns);
     let launch = ns.launch(&[]);
     let phase = Phase::begin(&ns.cluster);
     let controller = launch.spawn();
     let seconds = phase.until(size, PATIENCE, |write| write.resource.ends_with("/status"));
     let seconds = seconds.expect("valfold makes every credential");
-    let cpu = phase.until_idle(&controller);
-    run.figures.record(row, size, VALFOLD, &[(Seconds, seconds), (CpuSeconds, cpu)]);
+    phase.until_idle(&controller);
     drop(controller);
 
     let fresh = ns.sibling("floor");
     fill(&fresh);
-    run.figures.record(row, size, floor::NAME, &[(Seconds, repeat_writes(&ns, &fresh, kind))]);
+    let bare = repeat_writes(ns, &fresh, kind);
+    // Or the next start would list them.
+    for done in [ns, &fresh] {
+        assert!(ns.api().delete(&ns.api().collection("Secret", &done.name)).is_ok());
+    }
+    (seconds, bare)
 }
 
 /// Seconds to write in `fresh` what valfold wrote in `done`.

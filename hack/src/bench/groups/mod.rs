@@ -6,6 +6,7 @@ mod credentials;
 pub mod fleet;
 mod footprint;
 mod layers;
+mod operation;
 mod review;
 mod sets;
 
@@ -21,7 +22,9 @@ pub const ALL: &[&Group] = &[
     &layers::LISTS,
     &layers::ENCRYPTED,
     &credentials::PASSWORDS,
+    &credentials::KEY_PAIRS,
     &credentials::CERTIFICATES,
+    &operation::GROUP,
     &review::GROUP,
     &sets::SETS,
     &sets::TEMPLATES,

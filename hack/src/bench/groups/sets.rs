@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::figures::Measure::{CpuSeconds, Seconds, Writes};
 use crate::figures::{VALFOLD, median};
-use crate::harness::{Namespace, text, yaml};
+use crate::harness::{Cluster, Namespace, text, yaml};
 use crate::meter::{self, PATIENCE, Phase};
 use crate::report::Against::{Baseline, Nothing, OwnFloor};
 use crate::report::Check;
@@ -41,7 +41,7 @@ pub const TEMPLATES: Group = Group {
     checks: &[Check::new(TEMPLATED, Seconds, Baseline(PLAIN), &[(Any, 1.2)])],
 };
 
-const ACCOUNT: &str = "
+pub const ACCOUNT: &str = "
 {apiVersion: v1, kind: ServiceAccount, metadata: {name: default}}
 ---
 {apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: sets},
@@ -66,37 +66,57 @@ resources:
       values: {edit: "<< common.content.edit >>", replicas: "<< app.content.component0.replicas >>"}
 "#;
 
+/// A set's rows are created only once, so each repeat has its own namespace and controller.
 fn measure_set(run: &mut Run, size: usize) {
-    let ns = meter::cluster().namespace();
-    ns.apply(ACCOUNT);
-    let controller = ns.controller(&[]);
-    let git = ns.git("repo", &[("common.yaml", "edit: 0")]);
-    let set = json!({"apiVersion": "valfold.dev/v1alpha1", "kind": "ValueStackSet", "metadata": {"name": "apps"}, "spec": yaml(SET)});
-    ns.apply_json(set).until_ready();
-    let commit = |path: &str, content: &str, rows: usize| {
-        let phase = Phase::commit(&ns.cluster, &controller, &git, path, content);
-        let seconds = phase.until(rows, PATIENCE, |write| write.resource == "helmreleases");
-        let cpu = phase.until_idle(&controller);
-        (seconds.expect("valfold applies every row"), cpu, phase.writes())
-    };
+    let cluster = meter::cluster();
+    let repeats = if size < 1000 { 7 } else { REPEATS };
+    let samples: Vec<_> = (0..repeats).map(|_| Sample::take(&cluster, size)).collect();
+    let typical = |part: fn(&Sample) -> f64| (Seconds, median(samples.iter().map(part)));
+    run.figures.record(CREATE, size, VALFOLD, &[typical(|it| it.create)]);
+    run.figures.record(CREATE, size, floor::NAME, &[typical(|it| it.bare_create)]);
+    run.figures.record(CHANGE, size, VALFOLD, &[typical(|it| it.change)]);
+    run.figures.record(CHANGE, size, floor::NAME, &[typical(|it| it.bare_change)]);
+    let writes = samples.iter().map(|it| it.writes_for_one).fold(0.0, f64::max);
+    run.figures.record(CHANGE_ONE, size, VALFOLD, &[(Writes, writes)]);
+}
 
-    for number in 0..size {
-        git.stage(&format!("apps/app-{number:05}.yaml"), generated_values(4, number).as_bytes());
+struct Sample {
+    create: f64,
+    change: f64,
+    writes_for_one: f64,
+    bare_create: f64,
+    bare_change: f64,
+}
+
+impl Sample {
+    fn take(cluster: &Cluster, size: usize) -> Self {
+        let ns = cluster.namespace();
+        ns.apply(ACCOUNT);
+        let controller = ns.controller(&[]);
+        let git = ns.git("repo", &[("common.yaml", "edit: 0")]);
+        let set = json!({"apiVersion": "valfold.dev/v1alpha1", "kind": "ValueStackSet", "metadata": {"name": "apps"}, "spec": yaml(SET)});
+        ns.apply_json(set).until_ready();
+        let commit = |path: &str, content: &str, rows: usize| {
+            let phase = Phase::commit(cluster, &controller, &git, path, content);
+            let seconds = phase.until(rows, PATIENCE, |write| write.resource == "helmreleases");
+            phase.until_idle(&controller);
+            (seconds.expect("valfold applies every row"), phase.writes())
+        };
+        for number in 0..size {
+            let values = generated_values(4, number);
+            git.stage(&format!("apps/app-{number:05}.yaml"), values.as_bytes());
+        }
+        let create = commit("common.yaml", "edit: 0", size).0;
+        let change = commit("common.yaml", "edit: 1", size).0;
+        let writes_for_one = commit("apps/app-00000.yaml", &generated_values(4, size), 1).1;
+
+        drop(controller);
+        let rows: Vec<_> = ns.list("ValueLayer").into_iter().zip(ns.list("HelmRelease")).collect();
+        let empty = ns.sibling("floor");
+        empty.apply(ACCOUNT);
+        let [bare_create, bare_change] = [0, 1].map(|edit| apply(&empty, &rows, edit));
+        Self { create, change, writes_for_one, bare_create, bare_change }
     }
-    let (seconds, cpu, _) = commit("common.yaml", "edit: 0", size);
-    run.figures.record(CREATE, size, VALFOLD, &[(Seconds, seconds), (CpuSeconds, cpu)]);
-    let changes = (1..=REPEATS).map(|edit| commit("common.yaml", &format!("edit: {edit}"), size).0);
-    run.figures.record(CHANGE, size, VALFOLD, &[(Seconds, median(changes))]);
-    let (seconds, _, writes) = commit("apps/app-00000.yaml", &generated_values(4, size), 1);
-    run.figures.record(CHANGE_ONE, size, VALFOLD, &[(Seconds, seconds), (Writes, writes)]);
-
-    drop(controller);
-    let rows: Vec<_> = ns.list("ValueLayer").into_iter().zip(ns.list("HelmRelease")).collect();
-    let empty = ns.sibling("floor");
-    empty.apply(ACCOUNT);
-    run.figures.record(CREATE, size, floor::NAME, &[(Seconds, apply(&empty, &rows, 0))]);
-    let changes = (1..=REPEATS).map(|edit| apply(&empty, &rows, edit));
-    run.figures.record(CHANGE, size, floor::NAME, &[(Seconds, median(changes))]);
 }
 
 /// Seconds for a bare client, as the set's account, to apply copies of these objects in `ns`.
