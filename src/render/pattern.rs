@@ -32,8 +32,9 @@ impl Pattern {
     /// A glob matches any file; a plain path matches itself or, as a directory, its values files.
     pub fn matches(&self, path: &str) -> bool {
         if let Some((_, ending)) = self.0.rsplit_once('*') {
-            // A glob is tried on every file of an artifact, and most end differently.
-            if !path.ends_with(ending.trim_start_matches('/')) {
+            // A glob is tried on every file of an artifact, and most lack some of its fixed text.
+            let has = |fixed: &str| path.contains(fixed.trim_matches('/'));
+            if !path.ends_with(ending.trim_start_matches('/')) || !self.0.rsplit('*').all(has) {
                 return false;
             }
             let pattern: Vec<&str> = self.0.split('/').collect();
@@ -112,6 +113,8 @@ mod tests {
             ("a/**/*.yaml", "a/b/b/c.yaml", true),
             ("**/c.yaml", "c.yaml", true),
             ("a/**", "a/b/c.txt", true),
+            ("**/a/b/**/*.yaml", "a/b/c.yaml", true),
+            ("*/a/*.yaml", "a/b/c.yaml", false),
             ("a/", "a/b.json", true),
             ("a", "a/README.md", false),
             ("a", "a/b/c.yaml", false),

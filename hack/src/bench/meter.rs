@@ -11,6 +11,11 @@ use crate::harness::{Audit, Cluster, Options, Process, Request, Source, text, un
 /// Far more than valfold needs at any size.
 pub const PATIENCE: Duration = Duration::from_secs(600);
 
+/// One garbage collection in the API server can add half to a short run, so those are repeated often.
+pub fn repeats(size: usize) -> usize {
+    if size < 1000 { 15 } else { 3 }
+}
+
 pub fn cluster() -> Cluster {
     let cluster = Cluster::start(Options { audit: Audit::FinishedWrites, ..Options::default() });
     // The API server sets a custom kind up on its first use, which no contestant should pay for.

@@ -20,7 +20,8 @@ const MERGES: [&str; 3] = ["merge-median", "merge-largest", "merge-dense"];
 /// `valfold render --out-dir` of the whole corpus.
 const RENDER: &str = "render-corpus";
 
-const MERGE_RUNS: usize = 41;
+const MERGE_ROUNDS: usize = 9;
+const MERGE_RUNS: usize = 5;
 
 const HELM: &str = "helm template";
 const PARSER: &str = "its YAML parser alone";
@@ -69,18 +70,19 @@ fn measure(run: &mut Run, _: usize) {
 fn merge(run: &mut Run, row: &str, folder: &Scratch, files: &[String]) {
     let paths: Vec<String> =
         files.iter().map(|file| folder.join(&format!("corpus/{file}"))).collect();
-    run.figures.record(
-        row,
-        0,
-        VALFOLD,
-        &[(Seconds, time(isolated(&valfold_binary()).arg("merge").args(&paths), MERGE_RUNS))],
-    );
-    run.figures.record(row, 0, PARSER, &[(Seconds, parser_alone(&paths))]);
+    let (mut valfold, mut helm) = (isolated(&valfold_binary()), tool("helm"));
+    valfold.arg("merge").args(&paths);
+    helm.args(["template", &folder.join("chart")]).args(paths.iter().flat_map(|path| ["-f", path]));
+    // In turns, so that a slow moment of the machine falls on all of them.
+    let round = |_| {
+        let theirs = run.wants_peers().then(|| time(&mut helm, MERGE_RUNS));
+        (time(&mut valfold, MERGE_RUNS), (parser_alone(&paths), theirs))
+    };
+    let (ours, (parser, theirs)): (Vec<_>, (Vec<_>, Vec<_>)) = (0..MERGE_ROUNDS).map(round).unzip();
+    run.figures.record(row, 0, VALFOLD, &[(Seconds, median(ours))]);
+    run.figures.record(row, 0, PARSER, &[(Seconds, median(parser))]);
     if run.wants_peers() {
-        let mut helm = tool("helm");
-        helm.args(["template", &folder.join("chart")])
-            .args(paths.iter().flat_map(|path| ["-f", path]));
-        run.figures.record(row, 0, HELM, &[(Seconds, time(&mut helm, MERGE_RUNS))]);
+        run.figures.record(row, 0, HELM, &[(Seconds, median(theirs.into_iter().flatten()))]);
     }
 }
 

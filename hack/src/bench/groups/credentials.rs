@@ -42,9 +42,8 @@ pub const CERTIFICATES: Group = Group {
 
 fn measure(run: &mut Run, size: usize, row: &str, kind: &str, spec: &Value) {
     let cluster = meter::cluster();
-    let repeats = if size < 1000 { 7 } else { 3 };
     let (ours, bare): (Vec<f64>, Vec<f64>) =
-        (0..repeats).map(|_| sample(&cluster.namespace(), size, kind, spec)).unzip();
+        (0..meter::repeats(size)).map(|_| sample(&cluster.namespace(), size, kind, spec)).unzip();
     run.figures.record(row, size, VALFOLD, &[(Seconds, median(ours))]);
     run.figures.record(row, size, floor::NAME, &[(Seconds, median(bare))]);
 }
@@ -75,8 +74,8 @@ fn sample(ns: &Namespace, size: usize, kind: &str, spec: &Value) -> (f64, f64) {
     fill(&fresh);
     let bare = repeat_writes(ns, &fresh, kind);
     // Or the next start would list them.
-    for done in [ns, &fresh] {
-        assert!(ns.api().delete(&ns.api().collection("Secret", &done.name)).is_ok());
+    for (done, kind) in [ns, &fresh].into_iter().flat_map(|ns| [(ns, "Secret"), (ns, kind)]) {
+        assert!(ns.api().delete(&ns.api().collection(kind, &done.name)).is_ok());
     }
     (seconds, bare)
 }

@@ -69,8 +69,7 @@ resources:
 /// A set's rows are created only once, so each repeat has its own namespace and controller.
 fn measure_set(run: &mut Run, size: usize) {
     let cluster = meter::cluster();
-    let repeats = if size < 1000 { 7 } else { REPEATS };
-    let samples: Vec<_> = (0..repeats).map(|_| Sample::take(&cluster, size)).collect();
+    let samples: Vec<_> = (0..meter::repeats(size)).map(|_| Sample::take(&cluster, size)).collect();
     let typical = |part: fn(&Sample) -> f64| (Seconds, median(samples.iter().map(part)));
     run.figures.record(CREATE, size, VALFOLD, &[typical(|it| it.create)]);
     run.figures.record(CREATE, size, floor::NAME, &[typical(|it| it.bare_create)]);
