@@ -33,6 +33,7 @@ pub const GROUP: Group = Group {
     checks: &[
         Check::new(MERGES[0], Seconds, Peer(HELM), &[(Any, 0.1)]),
         Check::new(MERGES[1], Seconds, Peer(HELM), &[(Any, 0.1)]),
+        Check::new(MERGES[1], Seconds, Baseline(PARSER), &[]),
         Check::new(MERGES[2], Seconds, Peer(HELM), &[(Any, 0.1)]),
         Check::new(MERGES[2], Seconds, Baseline(PARSER), &[]),
         Check::new(RENDER, Seconds, Peer(HELMFILE), &[(Any, 0.05)]),
