@@ -3,12 +3,12 @@
 //! A small artifact is kept whole, so that stacks created later need no download. The larger it
 //! turns out while streaming, the less is kept.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::api::{Failure, ObjectId, Reason};
 use crate::render::pattern::is_values_file;
-use crate::render::{File, Files, Pattern};
+use crate::render::{File, Files, Pattern, Patterns};
 
 const WHOLE_BUDGET: u64 = 4 << 20;
 
@@ -83,38 +83,32 @@ impl Snapshot {
 }
 
 pub struct Builder {
-    files: Files,
+    files: BTreeMap<String, File>,
     weight: u64,
     kept: Kept,
     budget: u64,
     wish: Wish,
-    /// Indexes into `wish.wanted`, by the pattern itself or, for a glob, its fixed directory.
-    wanted_under: HashMap<String, Vec<usize>>,
+    /// Those of the wish, once not everything is kept.
+    wanted: Patterns,
 }
 
 impl Builder {
     pub fn new(mut wish: Wish, budget: u64) -> Self {
         wish.wanted.sort_unstable();
         wish.wanted.dedup();
-        let (files, wanted_under) = Default::default();
-        Self { files, weight: 0, kept: Kept::Everything, budget, wish, wanted_under }
+        let (files, wanted) = Default::default();
+        Self { files, weight: 0, kept: Kept::Everything, budget, wish, wanted }
     }
 
     pub fn wants(&self, path: &str) -> bool {
-        let is_wanted = || {
-            let ancestors = path.match_indices('/').map(|(end, _)| &path[..end]).chain(["", path]);
-            let mut candidates =
-                ancestors.filter_map(|under| self.wanted_under.get(under)).flatten();
-            candidates.any(|index| self.wish.wanted[*index].matches(path))
-        };
         self.kept == Kept::Everything
             || (self.kept >= Kept::ValuesFiles && is_values_file(path))
-            || (self.kept >= Kept::Wanted && is_wanted())
+            || (self.kept >= Kept::Wanted && self.wanted.match_any(path))
             || (self.kept >= Kept::Needed && self.wish.needed.iter().any(|one| one.matches(path)))
     }
 
     pub fn add(&mut self, path: String, content: &[u8]) {
-        let previous = self.wish.previous.as_ref().and_then(|files| files.0.get(&path));
+        let previous = self.wish.previous.as_ref().and_then(|files| files.get(&path));
         let file = match previous {
             Some(file) if file.size == content.len() as u64 && file.bytes == content => {
                 file.clone()
@@ -126,7 +120,7 @@ impl Builder {
 
     pub fn insert(&mut self, path: String, file: File) {
         self.weight += Files::entry_weight(&path, &file);
-        self.files.0.insert(path, file);
+        self.files.insert(path, file);
         loop {
             let (budget, less) = match self.kept {
                 Kept::Everything => (WHOLE_BUDGET.min(self.budget / 4), Kept::ValuesFiles),
@@ -143,17 +137,13 @@ impl Builder {
 
     fn keep_only(&mut self, kept: Kept) {
         if self.kept == Kept::Everything {
-            for (index, pattern) in self.wish.wanted.iter().enumerate() {
-                let fixed =
-                    pattern.prefix().rsplit_once('/').map_or("", |(directory, _)| directory);
-                let under = if pattern.is_glob() { fixed } else { pattern.as_str() };
-                self.wanted_under.entry(under.to_owned()).or_default().push(index);
-            }
+            self.wanted = Patterns::new(&self.wish.wanted);
         }
         self.kept = kept;
         let mut files = std::mem::take(&mut self.files);
-        files.0.retain(|path, _| self.wants(path));
-        (self.weight, self.files) = (files.weight(), files);
+        files.retain(|path, _| self.wants(path));
+        self.weight = files.iter().map(|(path, file)| Files::entry_weight(path, file)).sum();
+        self.files = files;
     }
 
     pub fn finish(self) -> Snapshot {
@@ -162,7 +152,7 @@ impl Builder {
             kept => kept == Kept::ValuesFiles && !is_values_file(pattern.as_str()),
         });
         Snapshot {
-            files: Arc::new(self.files),
+            files: Arc::new(self.files.into()),
             kept: self.kept,
             needed: self.wish.needed,
             wanted: wanted.collect(),

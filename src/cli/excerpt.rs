@@ -24,7 +24,7 @@ pub fn among(message: &str, inputs: &Inputs, namespace: &str) -> Option<String> 
         let (before, place) =
             message.split_once(&format!("{} ", source.id.seen_from(namespace)))?;
         let (path, line) = split_place(place)?;
-        Some((before.len(), source.files.0.get(path).filter(|file| !file.native)?, line))
+        Some((before.len(), source.files.get(path).filter(|file| !file.native)?, line))
     });
     let (_, file, line) = blamed.min_by_key(|(position, ..)| *position)?;
     draw(&values::decode(&file.bytes, &Arc::default()).ok()?, line)

@@ -92,7 +92,12 @@ impl Recorder {
     pub fn new(client: kube::Client, events_addr: Option<String>) -> Self {
         let mut queues = vec![Queue::new(Destination::Kubernetes(client))];
         if let Some(url) = events_addr.filter(|url| !url.is_empty()) {
-            match reqwest::Client::builder().no_proxy().build() {
+            let mut http = reqwest::Client::builder().no_proxy();
+            if url.starts_with("http:") {
+                // Loading the system's certificates takes long, and fails where there are none.
+                http = http.tls_certs_only([]);
+            }
+            match http.build() {
                 Ok(http) => queues.push(Queue::new(Destination::Flux { http, url })),
                 Err(error) => tracing::error!(?error, "no event will reach --events-addr"),
             }

@@ -19,9 +19,9 @@ pub(super) struct Chosen<'a> {
 /// A named file applies where it is named, and any other where it first matches. Stops once it has
 /// more than `most`.
 pub(super) fn files<'a>(source: &'a Source, patterns: &'a [Pattern], most: usize) -> Chosen<'a> {
-    let named = |pattern: &Pattern| source.files.0.get_key_value(pattern.as_str());
+    let named = |pattern: &Pattern| source.files.entry(pattern.as_str());
     let mut taken: HashSet<&str> =
-        patterns.iter().filter_map(named).map(|(path, _)| path.as_str()).collect();
+        patterns.iter().filter_map(named).map(|(path, _)| path).collect();
     let mut chosen = Chosen::default();
     for pattern in patterns {
         if let Some((path, file)) = named(pattern).filter(|_| !pattern.is_glob()) {
@@ -72,9 +72,8 @@ pub(super) fn not_found(source: &Source, pattern: &Pattern, home: &str) -> Failu
         };
         format!("{name} has {lacks} {pattern}{revision}; {advice}. {note}")
     } else {
-        let mut keys: Vec<&str> =
-            source.files.0.keys().map(String::as_str).take(KEYS_SHOWN).collect();
-        keys.extend((source.files.0.len() > KEYS_SHOWN).then_some("..."));
+        let mut keys: Vec<&str> = source.files.paths().take(KEYS_SHOWN).collect();
+        keys.extend((source.files.paths().len() > KEYS_SHOWN).then_some("..."));
         format!("{name} has no key {pattern} (it has [{}]); {advice}", keys.join(", "))
     };
     Failure::new(Reason::FileNotFound, message)

@@ -144,7 +144,7 @@ impl<'a> Contents<'a> {
             )));
         };
         let keys = self.keys.get_or_init(|| {
-            Keys::from_files(files.0.iter().map(|(name, file)| (name.as_str(), &*file.bytes)))
+            Keys::from_files(files.iter().map(|(name, file)| (name, &*file.bytes)))
         });
         let keys = keys.as_ref().map_err(|why| failure(format!("{name}: {why}")))?;
         let tree = self.engine.decrypt(file, origin, keys)?;

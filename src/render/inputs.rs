@@ -1,12 +1,11 @@
 //! What rendering asks for, and what it gets back.
 
-use std::collections::{BTreeMap, HashMap};
-use std::ops::Bound;
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use bytes::Bytes;
 
-use super::Pattern;
+use super::{ByPath, Pattern};
 use crate::api::{Failure, LabelSelector, Meta, ObjectId, ObjectsRef, SourceKind};
 
 /// Every need asked so far, with its answer.
@@ -77,24 +76,9 @@ impl File {
     }
 }
 
-/// Files by normalised path.
-#[derive(Clone, Default)]
-pub struct Files(pub BTreeMap<String, File>);
+pub type Files = ByPath<File>;
 
 impl Files {
-    /// The matches, in byte order.
-    pub fn matching<'a>(
-        &'a self,
-        pattern: &'a Pattern,
-    ) -> impl Iterator<Item = (&'a str, &'a File)> {
-        let prefix = pattern.prefix();
-        self.0
-            .range::<str, _>((Bound::Included(prefix), Bound::Unbounded))
-            .take_while(move |(path, _)| path.starts_with(prefix))
-            .filter(|(path, _)| pattern.matches(path))
-            .map(|(path, file)| (path.as_str(), file))
-    }
-
     /// Equal for two sets of files exactly when the patterns find the same in both.
     pub fn fingerprint(&self, patterns: &[Pattern]) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
@@ -106,7 +90,7 @@ impl Files {
 
     /// Roughly the bytes held, for caches.
     pub fn weight(&self) -> u64 {
-        self.0.iter().map(|(path, file)| Self::entry_weight(path, file)).sum()
+        self.iter().map(|(path, file)| Self::entry_weight(path, file)).sum()
     }
 
     pub fn entry_weight(path: &str, file: &File) -> u64 {

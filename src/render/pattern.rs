@@ -1,6 +1,7 @@
 //! An entry of `valuesFiles`: a path, a directory, or a glob of `*` and `**`.
 
 use std::fmt;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::api::{Failure, Reason};
 
@@ -29,10 +30,20 @@ impl Pattern {
         self.0.split('*').next().unwrap_or_default()
     }
 
+    /// Some of the [`clues`] that every match has.
+    pub(super) fn clues(&self) -> impl Iterator<Item = Clue> {
+        let place = match self.0.rsplit_once('/').unwrap_or(("", &self.0)) {
+            _ if !self.is_glob() => Some(self.as_str()),
+            (directory, name) => (!directory.contains('*') && name != "**").then_some(directory),
+        };
+        let whole_words = words(&self.0).filter(|word| !word.contains('*'));
+        place.map(Clue::place).into_iter().chain(whole_words.map(Clue::word))
+    }
+
     /// A glob matches any file; a plain path matches itself or, as a directory, its values files.
     pub fn matches(&self, path: &str) -> bool {
         if let Some((_, ending)) = self.0.rsplit_once('*') {
-            // A glob is tried on every file of an artifact, and most lack some of its fixed text.
+            // A glob with few clues is tried on many files, and most lack some of its fixed text.
             let has = |fixed: &str| path.contains(fixed.trim_matches('/'));
             if !path.ends_with(ending.trim_start_matches('/')) || !self.0.rsplit('*').all(has) {
                 return false;
@@ -46,8 +57,7 @@ impl Pattern {
                 |part, name| matches_name(part, name),
             );
         }
-        let directory = path.rsplit_once('/').map_or("", |(directory, _)| directory);
-        path == self.0 || (directory == self.0 && is_values_file(path))
+        path == self.0 || (directory_of(path) == self.0 && is_values_file(path))
     }
 }
 
@@ -55,6 +65,33 @@ impl fmt::Display for Pattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(if self.0.is_empty() { "." } else { &self.0 })
     }
+}
+
+/// A hash of something in a path that a pattern can insist on. A collision only adds a path to try.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(super) struct Clue(u32);
+
+impl Clue {
+    fn word(text: &str) -> Self {
+        Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(text) as u32)
+    }
+
+    /// The path itself, or the directory that holds it.
+    fn place(path: &str) -> Self {
+        Self(!Self::word(path).0)
+    }
+}
+
+pub(super) fn clues(path: &str) -> impl Iterator<Item = Clue> {
+    [path, directory_of(path)].map(Clue::place).into_iter().chain(words(path).map(Clue::word))
+}
+
+fn words(path: &str) -> impl Iterator<Item = &str> {
+    path.split(['/', '.', '-', '_']).filter(|word| !word.is_empty())
+}
+
+fn directory_of(path: &str) -> &str {
+    path.rsplit_once('/').map_or("", |(directory, _)| directory)
 }
 
 /// Drops `.` and empty parts. `None` for a path that is absolute or holds `..`.
@@ -100,8 +137,26 @@ fn wildcard<T>(
 }
 
 #[cfg(test)]
-mod tests {
+pub(super) mod tests {
+    use fastrand::Rng;
+
     use super::*;
+
+    fn random_text(random: &mut Rng, pieces: &[&str]) -> String {
+        let part = |random: &mut Rng| -> String {
+            (0..random.usize(1..3)).map(|_| *random.choice(pieces).unwrap()).collect()
+        };
+        (0..random.usize(1..4)).map(|_| part(random)).collect::<Vec<_>>().join("/")
+    }
+
+    pub fn random_path(random: &mut Rng) -> String {
+        random_text(random, &["a", "b", "-", "a_", "é", ".yaml", "*"])
+    }
+
+    pub fn random_pattern(random: &mut Rng) -> Pattern {
+        let text = random_text(random, &["a", "b", "-", "a_", "é", ".yaml", "*", "*", "**"]);
+        Pattern::new(if random.u8(..50) == 0 { "." } else { &text }).unwrap()
+    }
 
     #[test]
     fn only_stars_are_special() {

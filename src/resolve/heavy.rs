@@ -66,9 +66,9 @@ fn cost(need: &Need, answer: &Answer) -> u64 {
         }
         (_, Answer::Sources(sources)) => sources
             .iter()
-            .flat_map(|source| source.files.0.values())
+            .flat_map(|source| source.files.iter())
             .take(enough)
-            .map(of_file)
+            .map(|(_, file)| of_file(file))
             .sum(),
         (_, Answer::Objects(objects)) => objects.iter().map(render::objects::weight).sum(),
     }

@@ -1,12 +1,13 @@
 //! A ConfigMap, Secret or ValueLayer as files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 use crate::api::{Failure, Meta, Reason, names};
-use crate::render::{File, Files, Source};
+use crate::render::{File, Source};
 
 /// Errors name keys, never what they hold.
 pub fn source_from_object(kind: &str, mut object: Json) -> Result<Source, Failure> {
@@ -19,14 +20,14 @@ pub fn source_from_object(kind: &str, mut object: Json) -> Result<Source, Failur
     meta.annotations.retain(|key, _| key.starts_with(names::GROUP));
     let id = meta.id(kind);
 
-    let mut files = Files::default();
+    let mut files = BTreeMap::new();
     // With whether each is in base64. As in the API server, stringData overrides data.
     let fields: &[(&str, bool)] = match kind {
         names::SECRET => &[("data", true), ("stringData", false)],
         names::CONFIG_MAP => &[("binaryData", true), ("data", false)],
         _ => {
             let file = File::from_values(&take("spec")["values"]);
-            files.0.insert(names::DEFAULT_KEY.to_owned(), file);
+            files.insert(names::DEFAULT_KEY.to_owned(), file);
             &[]
         }
     };
@@ -39,11 +40,11 @@ pub fn source_from_object(kind: &str, mut object: Json) -> Result<Source, Failur
         for (key, content) in entries {
             let bytes = decode(content, *is_base64)
                 .map_err(|problem| invalid(format!("{field}.{key} {problem}")).at(&id))?;
-            files.0.insert(key, File::new(bytes));
+            files.insert(key, File::new(bytes));
         }
     }
     let revision = Some(meta.resource_version.clone()).filter(|version| !version.is_empty());
-    Ok(Source { id, meta: Arc::new(meta), revision, files: Arc::new(files) })
+    Ok(Source { id, meta: Arc::new(meta), revision, files: Arc::new(files.into()) })
 }
 
 fn decode(content: Json, is_base64: bool) -> Result<Vec<u8>, &'static str> {

@@ -80,6 +80,22 @@ fn a_change_reaches_alerts_in_the_releases_name_with_the_commit_and_the_keys() {
 }
 
 #[test]
+fn plain_http_needs_no_ca_certificates() {
+    let (ns, inbox, empty) = (Cluster::shared().namespace(), Inbox::open(202), Scratch::with(&[]));
+    let mut launch = ns.launch(&[&format!("--events-addr={}", inbox.url)]);
+    launch
+        .env
+        .extend(["SSL_CERT_FILE", "SSL_CERT_DIR"].map(|name| (name.into(), empty.join("none"))));
+    let _controller = launch.spawn();
+    ns.git("platform", &[("values.yaml", "replicas: 1")]);
+    let release = ns.helm_release("shop", "web-values");
+
+    let token = ns.stack("web", FROM_GIT).until_signalled(&release);
+
+    assert_eq!(inbox.until("HelmRelease", 202, &token)["severity"], "info");
+}
+
+#[test]
 fn a_releases_owner_hears_that_its_values_are_stuck() {
     // Flux answers a duplicate with 429, which must not hold up later events.
     let (ns, inbox) = (Cluster::shared().namespace(), Inbox::open(429));

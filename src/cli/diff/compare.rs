@@ -139,7 +139,7 @@ impl Sides<'_> {
         let Answer::Sources(found) = self.before.answer(&need, &id.namespace)? else {
             return Ok(None);
         };
-        let Some(file) = found.first().and_then(|source| source.files.0.get(key)) else {
+        let Some(file) = found.first().and_then(|source| source.files.get(key)) else {
             return Ok(None);
         };
         // The controller shows the digest of an output only if nothing in it is secret.

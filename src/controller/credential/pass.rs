@@ -247,10 +247,10 @@ impl<'a> Pass<'a> {
 }
 
 fn data_of(secret: &Source) -> Data {
-    let files = secret.files.0.iter();
+    let files = secret.files.iter();
     Data(
         files
-            .map(|(key, file)| (key.clone(), String::from_utf8_lossy(&file.bytes).into()))
+            .map(|(key, file)| (key.to_owned(), String::from_utf8_lossy(&file.bytes).into()))
             .collect(),
     )
 }

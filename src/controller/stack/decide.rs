@@ -127,9 +127,8 @@ impl Pass<'_> {
             // A file that an expression no longer picks is not gone.
             let mut artifacts = seen.artifacts.values();
             vouched.as_deref() == Some(source)
-                || artifacts.any(|read| {
-                    read.files.0.contains_key(file) && read.id.seen_from(home) == source
-                })
+                || artifacts
+                    .any(|read| read.files.get(file).is_some() && read.id.seen_from(home) == source)
         });
         let earlier = self.memory.vanished.take();
         if gone.is_empty() {

@@ -72,7 +72,7 @@ impl Pass<'_> {
         self.memory.live = found.map(|(mut meta, files)| {
             meta.annotations.remove(output::LAST_APPLIED);
             let digests =
-                files.0.iter().map(|(key, file)| (key.clone(), render::digest(&file.bytes)));
+                files.iter().map(|(key, file)| (key.to_owned(), render::digest(&file.bytes)));
             let live = Live { meta: self.shared(meta), digests: digests.collect() };
             let has_bytes = |last: &Content| self.stacks.texts.has(self.id, &last.digest);
             if !self.memory.last.as_ref().is_some_and(has_bytes)
@@ -81,7 +81,7 @@ impl Pass<'_> {
                 self.memory.last = live.claimed().or(self.memory.last.take());
             }
             if let Some(last) = self.memory.last.as_ref().filter(|last| live.holds(last))
-                && let Some(file) = files.0.get(&last.key)
+                && let Some(file) = files.get(&last.key)
             {
                 self.stacks.texts.insert(self.id, &last.digest, &file.bytes);
             }

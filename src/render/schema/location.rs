@@ -72,10 +72,10 @@ fn lone_schema(files: &Files, path: &str, loader: &mut Loader) -> Result<(Chart,
 }
 
 fn find_chart(files: &Files) -> Result<Option<&str>, Failure> {
-    if files.0.contains_key(METADATA) {
+    if files.get(METADATA).is_some() {
         return Ok(Some(""));
     }
-    let directories = files.0.keys().filter_map(|path| path.strip_suffix(METADATA));
+    let directories = files.paths().filter_map(|path| path.strip_suffix(METADATA));
     let mut tops =
         directories.filter(|it| it.split_once('/').is_some_and(|(_, rest)| rest.is_empty()));
     match (tops.next(), tops.next()) {
@@ -88,7 +88,7 @@ fn find_chart(files: &Files) -> Result<Option<&str>, Failure> {
 }
 
 fn read(files: &Files, path: &str) -> Result<bytes::Bytes, Failure> {
-    match files.0.get(path) {
+    match files.get(path) {
         Some(File { bytes, size, .. }) if bytes.len() as u64 == *size => Ok(bytes.clone()),
         Some(File { size, .. }) => Err(Failure::new(
             Reason::LimitExceeded,

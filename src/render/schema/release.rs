@@ -88,7 +88,7 @@ impl<'a> Consumer<'a> {
             let file = match self.need(reference).and_then(|need| inputs.get(&need)) {
                 Some(Err(failure)) => return Err(failure.clone()),
                 Some(Ok(Answer::Sources(found))) => {
-                    found.first().and_then(|source| source.files.0.get(reference.key()))
+                    found.first().and_then(|source| source.files.get(reference.key()))
                 }
                 _ => None,
             };

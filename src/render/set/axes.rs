@@ -116,7 +116,7 @@ impl Expander<'_> {
 
     fn directories(&self, axis: &str, wanted: &SourcePaths) -> Result<Vec<Item>, Failure> {
         let (source, patterns) = (self.source(&wanted.source_ref)?, patterns(&wanted.paths)?);
-        let all: BTreeSet<&str> = (source.files.0.keys())
+        let all: BTreeSet<&str> = (source.files.paths())
             .flat_map(|path| path.match_indices('/').map(|(end, _)| &path[..end]))
             .collect();
         let is_match = |pattern: &Pattern, path: &str| match pattern.is_glob() {

@@ -234,7 +234,7 @@ impl Local {
         let files = match holder {
             Holder::Output(stack) => {
                 let file = File::new(self.output_text(stack, reader)?);
-                Arc::new(Files([(stack.spec.output.key().to_owned(), file)].into()))
+                Arc::new(Files::from_iter([(stack.spec.output.key().to_owned(), file)]))
             }
             Holder::Generator(manifest, kind) => {
                 let spec = manifest.decode::<Object<Json, ()>>()?.spec;
@@ -245,7 +245,7 @@ impl Local {
                     reader,
                 );
                 let files = kind.keys.iter().map(|key| ((*key).to_owned(), File::new(PLACEHOLDER)));
-                Arc::new(Files(files.collect()))
+                Arc::new(files.collect())
             }
             Holder::Manifest(manifest) if !self.is_readable(manifest, reader)? => return Ok(None),
             Holder::Manifest(manifest) => {

@@ -10,7 +10,7 @@ use walkdir::WalkDir;
 
 use super::ignore::Rules;
 use crate::api::{Failure, ObjectId, Reason, SourceKind};
-use crate::render::{File, Files, Limits, Pattern};
+use crate::render::{ByPath, File, Files, Limits, Pattern};
 use crate::resolve::disk::{self, Earlier};
 use crate::resolve::memo::Memo;
 use crate::values::{self, Node};
@@ -64,7 +64,7 @@ pub struct Checkout {
 struct Artifact {
     /// The directory under which a packaged chart has its files, with its slash.
     top: String,
-    paths: BTreeSet<String>,
+    paths: ByPath<()>,
     rules: Rules,
     /// `None` for a file that the rules exclude.
     read: Mutex<HashMap<String, Option<File>>>,
@@ -141,18 +141,17 @@ impl Checkout {
     ) -> Result<Files, Failure> {
         let artifact =
             self.views.get(&view, || Artifact::open(self, &view, limits).map(Arc::new))?;
-        let mut files = Files::default();
+        let mut files = BTreeMap::new();
         for pattern in patterns {
-            let candidates = artifact.paths.range(pattern.prefix().to_owned()..);
-            let candidates = candidates.take_while(|path| path.starts_with(pattern.prefix()));
-            let matches = (candidates.filter(|path| pattern.matches(path)))
-                .filter_map(|path| Some((path, artifact.file(self, path, limits).transpose()?)));
+            let matches = (artifact.paths.matching(pattern)).filter_map(|(path, ())| {
+                Some((path, artifact.file(self, path, limits).transpose()?))
+            });
             // One more than a stack may read is enough for it to be refused.
             for (path, file) in matches.take(limits.max_files.saturating_add(1)) {
-                files.0.insert(path.clone(), file?);
+                files.insert(path.to_owned(), file?);
             }
         }
-        Ok(files)
+        Ok(files.into())
     }
 }
 
@@ -183,7 +182,7 @@ impl Artifact {
         let rules = Rules::new(&texts, has_defaults);
 
         let top = if is_chart { chart_directory(checkout, limits)? } else { String::new() };
-        let paths = paths.iter().map(|path| format!("{top}{path}")).collect();
+        let paths = paths.iter().map(|path| (format!("{top}{path}"), ())).collect();
         Ok(Self { top, paths, rules, read: Mutex::default() })
     }
 

@@ -30,7 +30,7 @@ fn load(files: &[(&str, &[u8])], path: Option<&str>) -> Result<Gate, Failure> {
     let patterns = location.patterns()?;
     let asked_for = files.iter().filter(|(path, _)| patterns.iter().any(|it| it.matches(path)));
     let files = asked_for.map(|(path, bytes)| (path.to_string(), File::new(bytes.to_vec())));
-    Gate::load("", false, &Files(files.collect()), &location, Limits::default())
+    Gate::load("", false, &Files::from_iter(files), &location, Limits::default())
 }
 
 fn gate(files: &[(&str, &str)]) -> Gate {

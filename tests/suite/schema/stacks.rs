@@ -132,7 +132,9 @@ fn a_schema_is_compiled_once_for_each_content() {
             id: ObjectId::new("GitRepository", "apps", "charts"),
             meta: Arc::default(),
             revision: Some(readme.into()),
-            files: Arc::new(Files(files.map(|(path, text)| (path.into(), File::new(text))).into())),
+            files: Arc::new(Files::from_iter(
+                files.map(|(path, text)| (path.into(), File::new(text))),
+            )),
         };
         gates.get(&source, "apps", &Location::Default, Limits::default()).unwrap()
     };

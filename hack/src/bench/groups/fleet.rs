@@ -68,12 +68,15 @@ fn measure_valfold(run: &mut Run, size: usize) {
         &[(Seconds, seconds), (CpuSeconds, phase.until_idle(&controller))],
     );
 
-    let long_repeats = if size <= 1000 { 3 } else { 1 };
-    let scenarios: [(&str, usize, Scenario); 4] = [
-        (CHANGE_ALL, long_repeats, change_all),
+    let is_short = size <= 1000;
+    if run.wants(MEMORY) && is_short {
+        // Memory that grows with each commit would show only in a process that has seen several.
+        (0..3).for_each(|_| drop(change_all(&fleet, &controller)));
+    }
+    let scenarios: [(&str, usize, Scenario); 3] = [
         (CHANGE_ONE, 5, change_one),
         (CHANGE_NONE, 5, change_none),
-        (BUSY_NAMESPACE, usize::from(size <= 1000), busy_namespace),
+        (BUSY_NAMESPACE, usize::from(is_short), busy_namespace),
     ];
     for (row, repeats, scenario) in scenarios {
         if repeats > 0 && (run.wants(row) || run.wants(MEMORY)) {
@@ -83,23 +86,29 @@ fn measure_valfold(run: &mut Run, size: usize) {
         }
     }
 
-    let peak = peak_memory(&controller);
+    let mut peak = peak_memory(&controller);
     if run.wants(RESTART) || run.wants(MEMORY) {
         run.figures.record(RESTART, size, VALFOLD, &restart(&fleet, &mut controller));
     }
-    if run.wants(MEMORY) {
-        run.figures.record(
-            MEMORY,
-            size,
-            VALFOLD,
-            &[(Mebibytes, peak.max(peak_memory(&controller)))],
-        );
+    if [COLD_START, CHANGE_ALL, CHANGE_ONE, BUSY_NAMESPACE, MEMORY].iter().any(|row| run.wants(row))
+    {
+        // In turns, so that a slow moment of the machine falls on both.
+        let turn = |number| {
+            if number > 0 {
+                // This one undoes the floor's writes.
+                restart(&fleet, &mut controller);
+            }
+            let ours = change_all(&fleet, &controller);
+            peak = peak.max(peak_memory(&controller));
+            controller.kill();
+            (ours, floor::measure(&fleet.ns))
+        };
+        let (ours, bare): (Vec<_>, Vec<_>) = (0..if is_short { 5 } else { 1 }).map(turn).unzip();
+        run.figures.record(CHANGE_ALL, size, VALFOLD, &summarise(&ours));
+        run.figures.record(floor::NAME, size, floor::NAME, &[(Seconds, median(bare))]);
     }
-
-    drop(controller);
-    if [COLD_START, CHANGE_ALL, CHANGE_ONE, BUSY_NAMESPACE].iter().any(|row| run.wants(row)) {
-        let seconds = median((0..long_repeats).map(|_| floor::measure(&fleet.ns)));
-        run.figures.record(floor::NAME, size, floor::NAME, &[(Seconds, seconds)]);
+    if run.wants(MEMORY) {
+        run.figures.record(MEMORY, size, VALFOLD, &[(Mebibytes, peak)]);
     }
 }
 
@@ -134,10 +143,17 @@ fn change_one(fleet: &Fleet, controller: &Controller) -> Sample {
     vec![(Seconds, seconds), (CpuSeconds, phase.until_idle(controller)), (Writes, phase.writes())]
 }
 
-fn change_none(fleet: &Fleet, controller: &Controller) -> Sample {
+/// Returns once the commit's download has begun, since no write will show it.
+pub fn unused_commit(fleet: &Fleet, controller: &Controller) -> Phase {
     let before = fleet.downloads();
     let phase = fleet.change_none(controller);
     until("the download", || fleet.downloads() > before);
+    phase
+}
+
+fn change_none(fleet: &Fleet, controller: &Controller) -> Sample {
+    let before = fleet.downloads();
+    let phase = unused_commit(fleet, controller);
     vec![
         (CpuSeconds, phase.until_idle(controller)),
         (Writes, phase.writes()),

@@ -3,20 +3,23 @@
 use serde_json::{Value, json};
 
 use super::command_line::time;
+use super::fleet::unused_commit;
 use super::sets::ACCOUNT;
-use crate::figures::Measure::Seconds;
+use crate::figures::Measure::{CpuSeconds, Seconds};
 use crate::figures::{VALFOLD, median};
 use crate::harness::{Controller, Scratch, isolated, tool, valfold_binary};
 use crate::meter::{self, Phase};
 use crate::report::Against::Baseline;
 use crate::report::Check;
 use crate::report::Size::Any;
-use crate::workload::Fleet;
+use crate::workload::{App, Fleet};
 use crate::{Group, Run, load};
 
 /// `valfold get`, and `valfold render --out-dir`, of every stack in the cluster.
 const GET: &str = "live-get";
 const RENDER: &str = "live-render";
+/// A commit that changes no file in use, while every stack finds its files by a glob that starts with `**`.
+const GLOBS: &str = "globs";
 /// A commit that changes every stack and is held, from when its Kustomization has applied it.
 const HELD: &str = "held-fleet";
 /// A commit that changes every stack, each of which rolls a Deployment too.
@@ -32,6 +35,7 @@ pub const GROUP: Group = Group {
     checks: &[
         Check::new(GET, Seconds, Baseline(KUBECTL), &[(Any, 1.0)]),
         Check::new(RENDER, Seconds, Baseline(KUBECTL), &[(Any, 2.0)]),
+        Check::new(GLOBS, CpuSeconds, Baseline(PLAIN), &[(Any, 2.0)]),
         Check::new(HELD, Seconds, Baseline(PLAIN), &[(Any, 1.2)]),
         Check::new(TRIGGERS, Seconds, Baseline(PLAIN), &[]),
     ],
@@ -43,6 +47,9 @@ fn measure(run: &mut Run, size: usize) {
     phase.until_idle(&controller);
     if run.wants(GET) || run.wants(RENDER) {
         read_from_outside(run, &fleet);
+    }
+    if run.wants(GLOBS) {
+        find_by_globs(run, &fleet, &controller);
     }
     if !run.wants(HELD) && !run.wants(TRIGGERS) {
         return;
@@ -71,8 +78,8 @@ fn measure(run: &mut Run, size: usize) {
 
     fleet.ns.apply(ACCOUNT);
     load::create(&fleet.ns, fleet.apps.iter().map(|app| deployment(&app.name)));
-    edit_stacks(&fleet, &controller, |name| {
-        let triggers = json!([{"kind": "Deployment", "name": name}]);
+    edit_stacks(&fleet, &controller, |app| {
+        let triggers = json!([{"kind": "Deployment", "name": app.name}]);
         json!({"spec": {"waitForKustomization": false, "triggers": triggers}})
     });
     let rolled = publish(&|| fleet.change_all(&controller));
@@ -99,11 +106,25 @@ fn read_from_outside(run: &mut Run, fleet: &Fleet) {
     assert_eq!(std::fs::read_dir(folder.path().join("out").join(&ns.name)).unwrap().count(), size);
 }
 
-fn edit_stacks(fleet: &Fleet, controller: &Controller, patch: impl Fn(&str) -> Value) {
+fn find_by_globs(run: &mut Run, fleet: &Fleet, controller: &Controller) {
+    for subject in [VALFOLD, PLAIN] {
+        edit_stacks(fleet, controller, |app| {
+            let mut spec = fleet.stack(app)["spec"].take();
+            if subject == VALFOLD && !app.files[1].is_empty() {
+                spec["layers"][1]["valuesFiles"] = json!([format!("**/{}/*.yaml", app.name)]);
+            }
+            json!({"spec": spec})
+        });
+        let cpu = median((0..5).map(|_| unused_commit(fleet, controller).until_idle(controller)));
+        run.figures.record(GLOBS, fleet.apps.len(), subject, &[(CpuSeconds, cpu)]);
+    }
+}
+
+fn edit_stacks(fleet: &Fleet, controller: &Controller, patch: impl Fn(&App) -> Value) {
     let (ns, phase) = (&fleet.ns, Phase::begin(&fleet.ns.cluster));
     let edits = fleet.apps.iter().map(|app| {
         let path = ns.object("ValueStack", &app.name).path;
-        vec![load::write(ns.api(), "PATCH", &path, load::MERGE_PATCH, &patch(&app.name))]
+        vec![load::write(ns.api(), "PATCH", &path, load::MERGE_PATCH, &patch(app))]
     });
     load::send(edits.collect::<Vec<_>>().into_iter());
     ns.object("ValueStack", &fleet.middle_app().name).reconcile();

@@ -1,0 +1,115 @@
+//! Things by normalised path, in which a pattern finds its matches without trying every path.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use either::Either;
+
+use super::Pattern;
+use super::pattern::{Clue, clues};
+
+/// Trying this many paths is quicker than making the index.
+const FEW: usize = 64;
+
+pub struct ByPath<T> {
+    /// In byte order.
+    entries: Box<[(String, T)]>,
+    /// Each clue with the position of each entry that has it, in order.
+    index: OnceLock<Box<[(Clue, u32)]>>,
+}
+
+impl<T> ByPath<T> {
+    pub fn iter(&self) -> impl ExactSizeIterator<Item = (&str, &T)> {
+        self.entries.iter().map(|(path, item)| (path.as_str(), item))
+    }
+
+    pub fn paths(&self) -> impl ExactSizeIterator<Item = &str> {
+        self.iter().map(|(path, _)| path)
+    }
+
+    pub fn entry(&self, path: &str) -> Option<(&str, &T)> {
+        let position = self.entries.binary_search_by(|(held, _)| held.as_str().cmp(path)).ok()?;
+        Some(self.at(position))
+    }
+
+    pub fn get(&self, path: &str) -> Option<&T> {
+        self.entry(path).map(|(_, item)| item)
+    }
+
+    /// The matches, in byte order.
+    pub fn matching<'a>(&'a self, pattern: &'a Pattern) -> impl Iterator<Item = (&'a str, &'a T)> {
+        let span = self.starting_with(pattern.prefix());
+        let clues = (span.len() > FEW).then(|| pattern.clues()).into_iter().flatten();
+        let rarest = clues.map(|clue| self.having(clue, &span)).min_by_key(|found| found.len());
+        let candidates = match rarest {
+            Some(found) => Either::Left(found.iter().map(|(_, position)| *position as usize)),
+            None => Either::Right(span),
+        };
+        candidates.map(|position| self.at(position)).filter(|(path, _)| pattern.matches(path))
+    }
+
+    fn at(&self, position: usize) -> (&str, &T) {
+        let (path, item) = &self.entries[position];
+        (path, item)
+    }
+
+    fn starting_with(&self, prefix: &str) -> Range<usize> {
+        let start = self.entries.partition_point(|(path, _)| path.as_str() < prefix);
+        start..start + self.entries[start..].partition_point(|(path, _)| path.starts_with(prefix))
+    }
+
+    fn having(&self, clue: Clue, span: &Range<usize>) -> &[(Clue, u32)] {
+        let index = self.index.get_or_init(|| {
+            let of_path = |(path, position)| clues(path).map(move |clue| (clue, position));
+            let mut index: Vec<_> = self.paths().zip(0..).flat_map(of_path).collect();
+            index.sort_unstable();
+            index.dedup();
+            index.into()
+        });
+        let reaching =
+            |end| index.partition_point(|(held, at)| (*held, *at as usize) < (clue, end));
+        &index[reaching(span.start)..reaching(span.end)]
+    }
+}
+
+impl<T> Default for ByPath<T> {
+    fn default() -> Self {
+        BTreeMap::new().into()
+    }
+}
+
+impl<T> From<BTreeMap<String, T>> for ByPath<T> {
+    fn from(entries: BTreeMap<String, T>) -> Self {
+        Self { entries: entries.into_iter().collect(), index: OnceLock::new() }
+    }
+}
+
+impl<T> FromIterator<(String, T)> for ByPath<T> {
+    fn from_iter<I: IntoIterator<Item = (String, T)>>(entries: I) -> Self {
+        BTreeMap::from_iter(entries).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::render::pattern::tests::{random_path, random_pattern};
+
+    #[test]
+    fn a_pattern_finds_what_trying_every_path_finds() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let all: ByPath<()> = (0..3000).map(|_| (random_path(&mut random), ())).collect();
+        let mut with_matches = 0;
+        for pattern in (0..600).map(|_| random_pattern(&mut random)) {
+            // `a/**` matches the directory `a`, but no file of that name.
+            let is_match =
+                |path: &&str| path.starts_with(pattern.prefix()) && pattern.matches(path);
+            let expected: Vec<&str> = all.paths().filter(is_match).collect();
+            let found: Vec<&str> = all.matching(&pattern).map(|(path, _)| path).collect();
+            assert_eq!(found, expected, "{pattern}");
+            with_matches += usize::from(!found.is_empty());
+        }
+        assert!(all.index.get().is_some() && with_matches > 200, "{with_matches}");
+    }
+}
