@@ -2,6 +2,7 @@
 //!
 //! It is a crate of its own so that it can be built for speed, and the rest of valfold for size.
 
+mod abridge;
 mod allowed;
 mod diff;
 mod emit;

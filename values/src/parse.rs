@@ -18,10 +18,16 @@ pub struct Scalar<'a> {
     pub plain: bool,
     pub key: bool,
     pub line: u32,
-    /// The bytes that it covers in the text, once that is UTF-8.
-    pub span: Range<usize>,
     /// Where it is written, `<<` included; for a key, the path of its map.
     pub path: &'a Path,
+    events: &'a Events<'a>,
+}
+
+impl Scalar<'_> {
+    /// The bytes that it covers in the text, once that is UTF-8.
+    pub fn span(&self) -> Range<usize> {
+        self.events.span()
+    }
 }
 
 /// Looks on as a file is read, in the order of the text.
@@ -229,8 +235,7 @@ impl Reader<'_> {
         let mut node = Node { value, origin: self.origin.clone(), line, secret: self.secret };
         if let Some(hook) = &mut self.hook {
             let plain = unquoted && tag.is_none();
-            let scalar =
-                Scalar { text, plain, key, line, span: self.events.span.clone(), path: &self.path };
+            let scalar = Scalar { text, plain, key, line, path: &self.path, events: &self.events };
             if let Some(replacement) = hook.scalar(&scalar, &node)? {
                 node = self.admit(replacement, depth)?;
             }

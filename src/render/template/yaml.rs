@@ -134,7 +134,7 @@ impl<'a> Marked<'a> {
     }
 
     fn fill(&self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, String> {
-        let secret = node.secret || !scalar.key && self.is_secret(&scalar.span);
+        let secret = node.secret || !scalar.key && self.is_secret(&scalar.span());
         let Some((before, markers)) = scalar.text.split_once(&self.opening) else {
             return Ok((secret != node.secret).then(|| node.classified()));
         };
