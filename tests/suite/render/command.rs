@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
+use std::time::UNIX_EPOCH;
 
 use super::{Project, stack};
 use crate::harness::*;
@@ -74,6 +75,28 @@ fn a_broken_stack_leaves_the_others_their_files_but_prints_nothing() {
 
     let output = project.run(&["--secrets=show", "-o=manifest"]);
     assert_eq!((output.code, &*output.stdout), (2, ""));
+}
+
+#[test]
+fn a_file_is_written_again_only_if_it_differs_or_must_become_private() {
+    let project = Project::new(&[])
+        .object("{kind: Secret, metadata: {name: s}, stringData: {values.yaml: 'a: 1'}}")
+        .stack("same", ONE)
+        .stack("other", ONE)
+        .stack("secret", "layers: [{sourceRef: {kind: Secret, name: s}}]");
+    let out = Scratch::with(&[
+        ("default/same.yaml", "a: 1\n"),
+        ("default/other.yaml", "a: 2\n"),
+        ("default/secret.yaml", "a: 1\n"),
+    ]);
+    let file = |name: &str| fs::File::open(out.join(&format!("default/{name}.yaml"))).unwrap();
+    file("same").set_modified(UNIX_EPOCH).unwrap();
+
+    project.run(&["--secrets=show", "--out-dir", &out.join("")]).ok();
+
+    assert_eq!(file("same").metadata().unwrap().modified().unwrap(), UNIX_EPOCH);
+    assert_eq!(std::io::read_to_string(file("other")).unwrap(), "a: 1\n");
+    assert_eq!(file("secret").metadata().unwrap().permissions().mode() & 0o777, 0o600);
 }
 
 #[test]

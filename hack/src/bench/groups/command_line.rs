@@ -21,7 +21,9 @@ const MERGES: [&str; 3] = ["merge-median", "merge-largest", "merge-dense"];
 const RENDER: &str = "render-corpus";
 
 const MERGE_ROUNDS: usize = 9;
-const MERGE_RUNS: usize = 5;
+const RENDER_ROUNDS: usize = 5;
+/// In each round.
+const RUNS: usize = 5;
 
 const HELM: &str = "helm template";
 const PARSER: &str = "its YAML parser alone";
@@ -76,8 +78,8 @@ fn merge(run: &mut Run, row: &str, folder: &Scratch, files: &[String]) {
     helm.args(["template", &folder.join("chart")]).args(paths.iter().flat_map(|path| ["-f", path]));
     // In turns, so that a slow moment of the machine falls on all of them.
     let round = |_| {
-        let theirs = run.wants_peers().then(|| time(&mut helm, MERGE_RUNS));
-        (time(&mut valfold, MERGE_RUNS), (parser_alone(&paths), theirs))
+        let theirs = run.wants_peers().then(|| time(&mut helm, RUNS));
+        (time(&mut valfold, RUNS), (parser_alone(&paths), theirs))
     };
     let (ours, (parser, theirs)): (Vec<_>, (Vec<_>, Vec<_>)) = (0..MERGE_ROUNDS).map(round).unzip();
     run.figures.record(row, 0, VALFOLD, &[(Seconds, median(ours))]);
@@ -90,7 +92,7 @@ fn merge(run: &mut Run, row: &str, folder: &Scratch, files: &[String]) {
 /// Seconds to get every event of these files from the parser and drop it.
 fn parser_alone(paths: &[String]) -> f64 {
     let texts: Vec<Vec<u8>> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
-    median((0..MERGE_RUNS).map(|_| {
+    median((0..RUNS).map(|_| {
         let start = Instant::now();
         for text in &texts {
             assert!(valfold::values::count_events(text).unwrap() > 0);
@@ -100,9 +102,6 @@ fn parser_alone(paths: &[String]) -> f64 {
 }
 
 fn render(run: &mut Run, folder: &Scratch, stacks: &[Stack]) {
-    let assert_complete = |output: &str| {
-        assert_eq!(std::fs::read_dir(folder.join(output)).unwrap().count(), stacks.len())
-    };
     let manifest = |stack: &Stack| {
         let metadata = json!({"name": stack.name, "namespace": "apps"});
         json!({"apiVersion": "valfold.dev/v1alpha1", "kind": "ValueStack", "metadata": metadata, "spec": stack.spec()}).to_string()
@@ -112,36 +111,44 @@ fn render(run: &mut Run, folder: &Scratch, stacks: &[Stack]) {
         stacks.iter().map(manifest).collect::<Vec<_>>().join("\n---\n").as_bytes(),
     );
     let mut valfold = isolated(&valfold_binary());
-    valfold.current_dir(folder.path()).args([
-        "render",
-        "stacks.yaml",
-        "--source=corpus=corpus",
-        "--out-dir=ours",
-    ]);
-    run.figures.record(RENDER, 0, VALFOLD, &[(Seconds, time(&mut valfold, 5))]);
-    assert_complete("ours/apps");
+    valfold.args(["render", "stacks.yaml", "--source=corpus=corpus", "--out-dir=out"]);
+    let mut helmfile = helmfile(folder, stacks);
 
+    let into_new_folder = |command: &mut Command| {
+        let seconds = time(command.current_dir(folder.path()), 1);
+        assert_eq!(std::fs::read_dir(folder.join("out/apps")).unwrap().count(), stacks.len());
+        std::fs::remove_dir_all(folder.join("out")).unwrap();
+        seconds
+    };
+    let round = |_| {
+        let theirs = run.wants_peers().then(|| into_new_folder(&mut helmfile));
+        (median((0..RUNS).map(|_| into_new_folder(&mut valfold))), theirs)
+    };
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..RENDER_ROUNDS).map(round).unzip();
+    run.figures.record(RENDER, 0, VALFOLD, &[(Seconds, median(ours))]);
     if run.wants_peers() {
-        let release = |stack: &Stack| {
-            let values: Vec<String> =
-                stack.files.iter().map(|file| format!("corpus/{file}")).collect();
-            json!({"name": stack.name, "chart": "./chart", "values": values})
-        };
-        let releases: Vec<Value> = stacks.iter().map(release).collect();
-        folder.write("helmfile.yaml", format!("releases: {}", json!(releases)).as_bytes());
-        let mut helmfile = tool("helmfile");
-        helmfile.current_dir(folder.path()).env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1");
-        // Its default parser refuses maps with two merge keys, which Helm accepts and the corpus has.
-        helmfile.env("HELMFILE_GO_YAML_V3", "false");
-        helmfile.args([
-            "--quiet",
-            "write-values",
-            "--skip-deps",
-            "--output-file-template=theirs/{{ .Release.Name }}.yaml",
-        ]);
-        run.figures.record(RENDER, 0, HELMFILE, &[(Seconds, time(&mut helmfile, 3))]);
-        assert_complete("theirs");
+        run.figures.record(RENDER, 0, HELMFILE, &[(Seconds, median(theirs.into_iter().flatten()))]);
     }
+}
+
+fn helmfile(folder: &Scratch, stacks: &[Stack]) -> Command {
+    let release = |stack: &Stack| {
+        let values: Vec<String> = stack.files.iter().map(|file| format!("corpus/{file}")).collect();
+        json!({"name": stack.name, "chart": "./chart", "values": values})
+    };
+    let releases: Vec<Value> = stacks.iter().map(release).collect();
+    folder.write("helmfile.yaml", format!("releases: {}", json!(releases)).as_bytes());
+    let mut helmfile = tool("helmfile");
+    helmfile.env("HELMFILE_UPGRADE_NOTICE_DISABLED", "1");
+    // Its default parser refuses maps with two merge keys, which Helm accepts and the corpus has.
+    helmfile.env("HELMFILE_GO_YAML_V3", "false");
+    helmfile.args([
+        "--quiet",
+        "write-values",
+        "--skip-deps",
+        "--output-file-template=out/apps/{{ .Release.Name }}.yaml",
+    ]);
+    helmfile
 }
 
 /// The median seconds from start to exit.
