@@ -3,6 +3,7 @@
 //! Charts pass many maps on whole, and do not say which. So any stranger is reported only at the top
 //! level of a chart; further down, only one that looks like a slip for a key that is known there.
 
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::chart::{Chart, GLOBAL, TAGS};
@@ -56,17 +57,21 @@ impl<'a> Known<'a> {
 
     fn keys(&self) -> BTreeSet<&'a str> {
         let defaults = self.defaults.iter().filter_map(|node| node.as_map()).flatten();
-        let mut keys: BTreeSet<_> =
-            self.view.keys().chain(defaults.map(|(key, _)| &**key)).collect();
-        if let Some(chart) = self.top_of {
-            keys.extend(chart.dependencies.iter().flatten().map(|it| it.key.as_str()));
-            keys.extend(chart.subcharts.iter().map(|it| it.name.as_str()));
-        }
-        keys
+        let defaults = defaults.map(|(key, _)| &**key);
+        self.view.keys().chain(defaults).chain(self.subchart_keys()).collect()
+    }
+
+    fn subchart_keys(&self) -> impl Iterator<Item = &'a str> {
+        self.top_of.into_iter().flat_map(|chart| {
+            let declared = chart.dependencies.iter().flatten().map(|it| it.key.as_str());
+            declared.chain(chart.subcharts.iter().map(|it| it.name.as_str()))
+        })
     }
 
     fn welcomes(&self, key: &str) -> bool {
-        self.view.welcomes(key)
+        self.defaults.iter().any(|node| node.get(key).is_some())
+            || self.view.welcomes(key)
+            || self.subchart_keys().any(|name| name == key)
             || self.top_of.is_some() && (key == GLOBAL || key == TAGS || key.starts_with(ANCHORS))
             || self.conditions.iter().any(|path| path.split('.').next() == Some(key))
             || self.charts.iter().any(|chart| chart.commented_keys.contains(key))
@@ -108,10 +113,11 @@ impl Search {
         match &node.value {
             _ if known.open => {}
             Value::Map(map) => {
-                let keys = known.keys();
+                // A schema may know thousands, and most maps hold no stranger.
+                let keys = LazyCell::new(|| known.keys());
                 for (key, child) in map.iter() {
                     self.path.push(Step::Key(key.clone()));
-                    if !keys.contains(&**key) && !known.welcomes(key) {
+                    if !known.welcomes(key) {
                         self.report(key, child, &keys, known.top_of.is_some());
                     } else if child.children().next().is_some() {
                         self.walk(child, &known.of_key(key));

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::command_line::{time, time_to_status};
 use crate::figures::Measure::Seconds;
-use crate::figures::VALFOLD;
+use crate::figures::{VALFOLD, median};
 use crate::harness::corpus::Stack;
 use crate::harness::{self, Scratch, isolated, tool, valfold_binary};
 use crate::report::Against::Baseline;
@@ -60,9 +60,11 @@ fn measure(run: &mut Run, size: usize) {
         ),
     ] {
         if run.wants(row) {
-            run.figures.record(row, size, baseline, &[(Seconds, time(&mut valfold(theirs), RUNS))]);
-            let seconds = time_to_status(&mut valfold(ours), RUNS, status);
-            run.figures.record(row, size, VALFOLD, &[(Seconds, seconds)]);
+            let turn =
+                |_| (time_to_status(&mut valfold(ours), 1, status), time(&mut valfold(theirs), 1));
+            let (ours, theirs): (Vec<_>, Vec<_>) = (0..RUNS).map(turn).unzip();
+            run.figures.record(row, size, VALFOLD, &[(Seconds, median(ours))]);
+            run.figures.record(row, size, baseline, &[(Seconds, median(theirs))]);
         }
     }
 }
