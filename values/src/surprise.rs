@@ -77,6 +77,11 @@ fn judge(scalar: &Scalar, value: &Value) -> Option<String> {
         _ => String::new(),
     };
     let read_as = match value {
+        Value::String(_) if scalar.plain && has_false_space(text) => {
+            let message = "a no-break space (U+00A0) is text to Helm; if it is meant to indent or \
+                           to follow a colon, type a plain space";
+            return Some(message.into());
+        }
         Value::String(_) => {
             let variable = variable(text)?;
             return Some(format!(
@@ -92,6 +97,11 @@ fn judge(scalar: &Scalar, value: &Value) -> Option<String> {
         _ => return None,
     };
     Some(format!("Helm reads {text} as {read_as}; quote it if it is text, or else write {read_as}"))
+}
+
+/// As in YAML that was copied from a web page.
+fn has_false_space(text: &str) -> bool {
+    !text.is_ascii() && (text.starts_with('\u{a0}') || text.contains(":\u{a0}"))
 }
 
 /// `name` gives the key in lower case.

@@ -8,8 +8,7 @@ use super::*;
 fn surprising_readings_are_pointed_out_and_ordinary_ones_are_not() {
     let surprising =
         "tag: 1.10\nmode: 0755\ncountry: no\nmode: x\nhost: ${DOMAIN}\non: x\nsha: 12e4\n";
-    let ordinary =
-        "a: '1.10'\nratio: 0.50\nweight: 1.0\ndefaultMode: 0644\nenabled: yes\nrun: echo ${HOME}\n";
+    let ordinary = "a: '1.10'\nratio: 0.50\nweight: 1.0\ndefaultMode: 0644\nenabled: yes\nrun: echo ${HOME}\nfee: 5\u{a0}€\n";
     let manifests =
         stack("web", "layers: [{sourceRef: {kind: Secret, name: s}}]") + &secret("s", surprising);
     let inline = "{apiVersion: valfold.dev/v1alpha1, kind: ValueStack, metadata: {name: web},\n spec: {layers: [{values: {tag: 1.20}}]}}";
@@ -18,6 +17,8 @@ fn surprising_readings_are_pointed_out_and_ordinary_ones_are_not() {
         ("b.yaml", ordinary),
         ("m.yaml", &manifests),
         ("i.yaml", inline),
+        ("colon.yaml", "image:\n  tag:\u{a0}v1\n"),
+        ("indent.yaml", "port:\n\u{a0}\u{a0}name: http\n"),
     ]);
     assert_contains(
         &valfold_in(&folder, "merge a.yaml").stderr,
@@ -34,6 +35,10 @@ fn surprising_readings_are_pointed_out_and_ordinary_ones_are_not() {
     assert_contains(
         &valfold_in(&folder, "render i.yaml").stderr,
         &["i.yaml:2: Helm reads 1.20 as 1.2;"],
+    );
+    assert_contains(
+        &valfold_in(&folder, "merge colon.yaml indent.yaml").stderr,
+        &["colon.yaml:2: a no-break space", "indent.yaml:2: a no-break space"],
     );
     for quiet in ["merge b.yaml", "merge a.yaml --no-hints", "explain m.yaml"] {
         let output = valfold_in(&folder, quiet);
