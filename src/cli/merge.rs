@@ -39,9 +39,9 @@ pub fn run(args: Args) -> Outcome {
     let mut merged = Node::empty_map(Arc::default());
     for path in &args.files {
         let origin = Arc::new(Origin { source: String::new(), file: disk::name(path) });
-        let file =
-            disk::read(path, args.limits.max_file_size).map_err(Error::io("read", &origin))?;
-        let documents = Vec::from_iter(engine.parse(&file, &origin, false)?);
+        let text = disk::read_bytes(path, args.limits.max_file_size)
+            .map_err(Error::io("read", &origin))?;
+        let documents = Vec::from_iter(engine.parse_text(&text, &origin, false)?);
         let tree = values::merge_documents(documents, origin.clone()).map_err(Failure::from)?;
         if sops::is_encrypted(&tree) {
             let message = "this file is encrypted with sops; pipe it through sops -d and pass -";

@@ -90,20 +90,7 @@ impl Engine {
         let limits = self.limits.tree();
         let parse = || {
             if !file.native {
-                let documents = match self.surprises.as_ref().filter(|_| !secret) {
-                    Some(surprises) => {
-                        let hook = &mut surprises.watch(origin, |_| true);
-                        values::parse_documents_with(
-                            &file.bytes,
-                            origin.clone(),
-                            false,
-                            limits,
-                            hook,
-                        )
-                    }
-                    None => values::parse_documents(&file.bytes, origin.clone(), secret, limits),
-                };
-                return combine(documents?, origin);
+                return self.parse_text(&file.bytes, origin, secret);
             }
             let json = serde_json::from_slice(&file.bytes).map_err(|_| {
                 Failure::new(Reason::LimitExceeded, "values are nested too deep; flatten them")
@@ -120,6 +107,22 @@ impl Engine {
         self.cached(file.hash, origin, Reading::Plain { secret, native: file.native }, parse)
     }
 
+    /// For text that is read only once, and so needs no hash.
+    pub fn parse_text(&self, text: &[u8], origin: &Arc<Origin>, secret: bool) -> Parsed {
+        if text.len() as u64 > self.limits.max_file_size {
+            return Err(self.too_large(origin));
+        }
+        let limits = self.limits.tree();
+        let documents = match self.surprises.as_ref().filter(|_| !secret) {
+            Some(surprises) => {
+                let hook = &mut surprises.watch(origin, |_| true);
+                values::parse_documents_with(text, origin.clone(), false, limits, hook)
+            }
+            None => values::parse_documents(text, origin.clone(), secret, limits),
+        };
+        combine(documents?, origin)
+    }
+
     pub(super) fn decrypt(&self, file: &File, origin: &Arc<Origin>, keys: &Keys) -> Parsed {
         self.cached(file.hash, origin, Reading::Decrypted { keys: keys.fingerprint() }, || {
             sops::decrypt(&file.bytes, origin.clone(), keys, self.limits.tree())
@@ -129,13 +132,15 @@ impl Engine {
     }
 
     pub fn check_size(&self, file: &File, origin: &Origin) -> Result<(), Failure> {
+        let fits = file.size <= self.limits.max_file_size && file.size == file.bytes.len() as u64;
+        if fits { Ok(()) } else { Err(self.too_large(origin)) }
+    }
+
+    fn too_large(&self, origin: &Origin) -> Failure {
         let limit = self.limits.max_file_size;
-        if file.size <= limit && file.size == file.bytes.len() as u64 {
-            return Ok(());
-        }
         let message =
             format!("the file is larger than {limit} bytes; split it, or raise --max-file-size");
-        Err(Failure::new(Reason::LimitExceeded, message).at(origin))
+        Failure::new(Reason::LimitExceeded, message).at(origin)
     }
 
     /// Failures are kept too, or a broken file would be parsed again for each of its stacks.

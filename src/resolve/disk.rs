@@ -38,8 +38,14 @@ pub fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
 
-/// Stops reading at `limit`, so that a pipe or a device cannot fill the memory.
 pub fn read(path: &Path, limit: u64) -> io::Result<File> {
+    let bytes = read_bytes(path, limit)?;
+    let size = bytes.len() as u64;
+    Ok(if size > limit { File::too_large(size) } else { File::new(bytes) })
+}
+
+/// Stops one byte past `limit`, so that a pipe or a device cannot fill the memory.
+pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let enough = limit.saturating_add(1);
     if is_stdin(path) {
@@ -49,5 +55,5 @@ pub fn read(path: &Path, limit: u64) -> io::Result<File> {
         bytes.reserve(file.metadata()?.len().min(enough) as usize);
         file.take(enough).read_to_end(&mut bytes)?;
     }
-    Ok(if bytes.len() as u64 > limit { File::too_large(enough) } else { File::new(bytes) })
+    Ok(bytes)
 }

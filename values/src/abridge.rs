@@ -38,7 +38,8 @@ pub(super) fn abridge(text: &str) -> (Cow<'_, [u8]>, Cuts<'_>) {
     if memchr(b'#', bytes).is_none() || may_spell_stand_in() {
         return (bytes.into(), Cuts::default());
     }
-    let (mut copy, mut cuts, mut copied) = (String::with_capacity(text.len()), Vec::new(), 0);
+    let (mut copy, mut copied) = (String::with_capacity(text.len()), 0);
+    let mut cuts = Vec::with_capacity(memchr_iter(b'\n', bytes).count().min(STAND_INS.count()));
     for (original, stand_in) in dispensable(bytes).zip(STAND_INS) {
         copy.push_str(&text[copied..original.start]);
         copy.push(stand_in);
