@@ -136,9 +136,10 @@ fn masked(stack: &ValueStack, rendered: &Rendered) -> Result<Rendered, Failure> 
 
 fn write(path: &Path, text: &str, is_private: bool) -> std::io::Result<()> {
     // Rewriting every file would add half to the time of a second run.
-    let is_current = fs::metadata(path).is_ok_and(|it| it.len() == text.len() as u64)
-        && fs::read(path).is_ok_and(|held| held == text.as_bytes());
-    if is_current && !is_private {
+    if !is_private
+        && fs::metadata(path).is_ok_and(|it| it.len() == text.len() as u64)
+        && fs::read(path).is_ok_and(|held| held == text.as_bytes())
+    {
         return Ok(());
     }
     path.parent().map_or(Ok(()), fs::create_dir_all)?;

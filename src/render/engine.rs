@@ -107,7 +107,7 @@ impl Engine {
         self.cached(file.hash, origin, Reading::Plain { secret, native: file.native }, parse)
     }
 
-    /// For text that is read only once, and so needs no hash.
+    /// Without the cache, and so without a hash of the text.
     pub fn parse_text(&self, text: &[u8], origin: &Arc<Origin>, secret: bool) -> Parsed {
         if text.len() as u64 > self.limits.max_file_size {
             return Err(self.too_large(origin));

@@ -32,7 +32,7 @@ impl Pattern {
 
     /// Some of the [`clues`] that every match has.
     pub(super) fn clues(&self) -> impl Iterator<Item = Clue> {
-        let place = match self.0.rsplit_once('/').unwrap_or(("", &self.0)) {
+        let place = match directory_and_name(&self.0) {
             _ if !self.is_glob() => Some(self.as_str()),
             (directory, name) => (!directory.contains('*') && name != "**").then_some(directory),
         };
@@ -57,7 +57,7 @@ impl Pattern {
                 |part, name| matches_name(part, name),
             );
         }
-        path == self.0 || (directory_of(path) == self.0 && is_values_file(path))
+        path == self.0 || (directory_and_name(path).0 == self.0 && is_values_file(path))
     }
 }
 
@@ -83,15 +83,18 @@ impl Clue {
 }
 
 pub(super) fn clues(path: &str) -> impl Iterator<Item = Clue> {
-    [path, directory_of(path)].map(Clue::place).into_iter().chain(words(path).map(Clue::word))
+    [path, directory_and_name(path).0]
+        .map(Clue::place)
+        .into_iter()
+        .chain(words(path).map(Clue::word))
 }
 
 fn words(path: &str) -> impl Iterator<Item = &str> {
     path.split(['/', '.', '-', '_']).filter(|word| !word.is_empty())
 }
 
-fn directory_of(path: &str) -> &str {
-    path.rsplit_once('/').map_or("", |(directory, _)| directory)
+pub fn directory_and_name(path: &str) -> (&str, &str) {
+    path.rsplit_once('/').unwrap_or(("", path))
 }
 
 /// Drops `.` and empty parts. `None` for a path that is absolute or holds `..`.

@@ -23,7 +23,7 @@ pub fn decode<'a>(bytes: &'a [u8], origin: &Arc<Origin>) -> Result<Cow<'a, str>,
     }
 }
 
-/// Runs the YAML parser and nothing else: the least that reading a file can cost.
+/// Cuts the comments and runs the YAML parser, but builds nothing: the least that reading can cost.
 pub fn count_events(bytes: &[u8]) -> Option<usize> {
     let origin = Arc::default();
     let text = decode(bytes, &origin).ok()?;

@@ -10,6 +10,7 @@ use walkdir::WalkDir;
 
 use super::ignore::Rules;
 use crate::api::{Failure, ObjectId, Reason, SourceKind};
+use crate::render::pattern::directory_and_name;
 use crate::render::{ByPath, File, Files, Limits, Pattern};
 use crate::resolve::disk::{self, Earlier};
 use crate::resolve::memo::Memo;
@@ -171,7 +172,7 @@ impl Artifact {
             _ => false,
         };
         let mut texts = Vec::new();
-        let split = paths.iter().map(|path| path.rsplit_once('/').unwrap_or(("", path)));
+        let split = paths.iter().map(|path| directory_and_name(path));
         for (directory, name) in split.filter(holds_rules) {
             let file =
                 checkout.read(format!("{directory}/{name}").trim_start_matches('/'), limits)?;
