@@ -1,14 +1,15 @@
 //! valfold folds ordered layers of Helm values into one Secret.
 //!
-//! Imports go one way: `cli`, `controller`, `resolve`, `cluster` and `artifact`, `plan`, `render`,
-//! `api`, `values`.
+//! Imports go one way: `cli`, `workspace`, `controller`, `cluster` and `artifact`, `plan`, `render`,
+//! `files`, `api`, `values`.
 
 pub mod api;
 pub mod artifact;
 pub mod cli;
 pub mod cluster;
 pub mod controller;
+pub mod files;
 pub mod plan;
 pub mod render;
-pub mod resolve;
+pub mod workspace;
 pub use valfold_values as values;

@@ -10,7 +10,7 @@ use reqwest::Url;
 use super::{Fetcher, Hosts, Snapshot, Wish};
 use crate::api::flux::Artifact;
 use crate::api::{Failure, ObjectId, Reason};
-use crate::render::{Files, Pattern, weighted_cache};
+use crate::files::{Files, Pattern, weighted_cache};
 
 /// How long a failed download answers for others before it is tried again.
 const FAILURE_LIFE: Duration = Duration::from_millis(500);

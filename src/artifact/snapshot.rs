@@ -7,8 +7,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use crate::api::{Failure, ObjectId, Reason};
-use crate::render::pattern::is_values_file;
-use crate::render::{File, Files, Pattern, Patterns};
+use crate::files::pattern::is_values_file;
+use crate::files::{File, Files, Pattern, Patterns};
 
 const WHOLE_BUDGET: u64 = 4 << 20;
 

@@ -6,8 +6,8 @@ use std::io::{self, BufRead, BufReader, Read};
 use flate2::bufread::MultiGzDecoder;
 
 use super::snapshot::Builder;
-use crate::render::File;
-use crate::render::pattern::normalise;
+use crate::files::File;
+use crate::files::pattern::normalise;
 
 /// The tar reader holds long names and PAX records in memory, whatever their size.
 const LONGEST_HEADER: u64 = 1 << 20;

@@ -3,7 +3,7 @@
 use reqwest::Url;
 
 use crate::api::{Failure, ObjectId, Reason};
-use crate::render::pattern::matches_name;
+use crate::files::pattern::matches_name;
 
 #[derive(Debug, Clone, Default)]
 pub struct Hosts {

@@ -8,8 +8,8 @@ use super::Error;
 use crate::artifact::{ArtifactLimits, Hosts};
 use crate::cluster::Api;
 use crate::render::Limits;
-use crate::resolve::live::{Downloads, Live};
-use crate::resolve::parallel::STACK_BYTES;
+use crate::workspace::live::{Downloads, Live};
+use crate::workspace::parallel::STACK_BYTES;
 
 #[derive(clap::Args)]
 #[group(id = "connection-args")]

@@ -3,8 +3,8 @@
 use crate::api::{Failure, ValueStack};
 use crate::render::schema::{Consumer, Release};
 use crate::render::{Inputs, Need};
-use crate::resolve::local::Local;
 use crate::values::Node;
+use crate::workspace::local::Local;
 
 /// An input that is absent makes the result partial. One that cannot be read is a failure.
 pub fn compose(

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Error, Outcome};
 use crate::controller::{self, Options};
-use crate::resolve::parallel::STACK_BYTES;
+use crate::workspace::parallel::STACK_BYTES;
 
 pub fn run(options: Options) -> Outcome {
     // The API server is slower than one thread, and handing its answers between threads costs more

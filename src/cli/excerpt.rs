@@ -8,8 +8,8 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 use super::style::{self, Palette};
 use crate::api::names;
 use crate::render::{Answer, Inputs, Limits};
-use crate::resolve::disk;
 use crate::values;
+use crate::workspace::disk;
 
 const LINES_BEFORE: usize = 2;
 const LONGEST_LINE: usize = 120;

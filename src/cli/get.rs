@@ -10,10 +10,9 @@ use super::streams::{self, Output};
 use super::style::{Palette, Tint};
 use super::{Outcome, manifests, progress, targets};
 use crate::api::{Input, ObjectId, StackStatus};
-use crate::render::{Engine, Limits};
-use crate::resolve::Access;
-use crate::resolve::live::Live;
-use crate::resolve::local::{Local, Manifest};
+use crate::render::{Access, Engine, Limits};
+use crate::workspace::live::Live;
+use crate::workspace::local::{Local, Manifest};
 
 /// As many digits of a hash as flux shows.
 const HASH_DIGITS: usize = 8;

@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use super::{Error, Outcome, connection, excerpt, hints, progress, streams};
 use crate::api::{Failure, ObjectId, names};
-use crate::render::{Engine, Limits};
-use crate::resolve::Access;
-use crate::resolve::disk::Earlier;
-use crate::resolve::live::Live;
-use crate::resolve::local::manifests::Loader;
-use crate::resolve::local::{Checkout, Local, Manifest, StandIn};
+use crate::render::{Access, Engine, Limits};
+use crate::workspace::disk::Earlier;
+use crate::workspace::live::Live;
+use crate::workspace::local::manifests::Loader;
+use crate::workspace::local::{Checkout, Local, Manifest, StandIn};
 
 pub const CACHE_BYTES: u64 = 512 << 20;
 

@@ -7,8 +7,8 @@ use std::sync::Arc;
 use super::{Error, Outcome, hints, streams};
 use crate::api::{Failure, Format, Reason};
 use crate::render::{Engine, Limits, sops};
-use crate::resolve::disk;
 use crate::values::{self, Node, Origin};
+use crate::workspace::disk;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:

@@ -11,8 +11,8 @@ use super::style::Tint;
 use super::{Error, Outcome, targets};
 use crate::api::{self, Failure, ObjectId, SourceKind, names};
 use crate::cluster::Detail;
-use crate::resolve::live::Live;
-use crate::resolve::local::Manifest;
+use crate::workspace::live::Live;
+use crate::workspace::local::Manifest;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);

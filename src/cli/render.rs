@@ -12,8 +12,8 @@ use super::{Error, Outcome, TROUBLE, manifests, streams};
 use crate::api::{Failure, Format, ObjectId, ValueStack, names};
 use crate::plan;
 use crate::render::{self, Rendered};
-use crate::resolve::local::Local;
 use crate::values::{Limits, Node};
+use crate::workspace::local::Local;
 
 /// The mode of a file that holds secret values.
 const PRIVATE: u32 = 0o600;

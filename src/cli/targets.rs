@@ -7,8 +7,8 @@ use super::{Error, connection, manifests, streams};
 use crate::api::{ObjectId, SourceKind, StackStatus, ValueStack, names};
 use crate::cluster::Resource;
 use crate::render::Limits;
-use crate::resolve::live::Live;
-use crate::resolve::local::Manifest;
+use crate::workspace::live::Live;
+use crate::workspace::local::Manifest;
 
 /// flux and kubectl want a kind before a name, so their users will type one.
 const KIND_WORDS: [&str; 4] = ["stack", "valuestack", "stacks", "valuestacks"];

@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 
 use super::{Queue, Wake};
 use crate::api::{LabelSelector, ObjectId, Pairs};
-use crate::render::Pattern;
+use crate::files::Pattern;
 
 #[derive(Debug, Clone, PartialEq)]
 pub enum Interest {

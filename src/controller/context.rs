@@ -14,8 +14,8 @@ use crate::api::{Failure, Reason};
 use crate::artifact::{Fetcher, Hosts};
 use crate::cluster::lease::Leadership;
 use crate::cluster::{Api, Index, Releases, Scope};
+use crate::controller::inputs::{Settings, Sources};
 use crate::render::Engine;
-use crate::resolve::cluster::{Settings, Sources};
 
 /// For failures whose end no watch may announce.
 const LONGEST_POLL: Duration = Duration::from_secs(30);

@@ -5,6 +5,8 @@ mod collector;
 mod context;
 mod credential;
 pub mod events;
+mod heavy;
+mod inputs;
 pub mod logging;
 pub mod metrics;
 mod options;

@@ -6,8 +6,7 @@ use super::logging::LogOptions;
 use crate::api::Duration;
 use crate::artifact::ArtifactLimits;
 use crate::cluster::lease::LeaseOptions;
-use crate::render::Limits;
-use crate::resolve::Access;
+use crate::render::{Access, Limits};
 
 #[derive(clap::Args)]
 pub struct Options {

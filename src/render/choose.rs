@@ -2,8 +2,9 @@
 
 use std::collections::HashSet;
 
-use super::{File, Pattern, Source};
+use super::Source;
 use crate::api::{Failure, Reason, SourceKind, names};
+use crate::files::{File, Pattern};
 
 const DEFAULT_ORDER: i64 = 50;
 /// How many of an object's keys a message lists.

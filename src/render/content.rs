@@ -6,8 +6,9 @@ use std::sync::Arc;
 use super::engine::{self, Parsed};
 use super::sops::{self, Keys};
 use super::template::{self, Delimiters, Evaluator};
-use super::{Answer, Engine, File, Inputs, Need, Pattern};
+use super::{Answer, Engine, Inputs, Need};
 use crate::api::{Failure, Layer, ObjectId, Reason, ValueStack, names};
+use crate::files::{File, Pattern};
 use crate::values::{self, Map, Node, Origin};
 
 /// What every value that sops encrypted starts with, whatever the file's format.
@@ -18,7 +19,7 @@ pub(super) struct Contents<'a> {
     home: &'a str,
     pub evaluator: Evaluator<'a>,
     /// The decryption Secret, with its files if it exists.
-    key_secret: Option<(ObjectId, Option<&'a super::Files>)>,
+    key_secret: Option<(ObjectId, Option<&'a crate::files::Files>)>,
     keys: OnceCell<Result<Keys, String>>,
     /// The encrypted files that were passed over for want of a key.
     pub left_out: Vec<String>,

@@ -2,18 +2,17 @@
 
 use std::sync::Arc;
 
-use quick_cache::sync::{Cache, DefaultLifecycle};
-use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
+use quick_cache::Weighter;
+use quick_cache::sync::Cache;
 
+use super::Limits;
 use super::schema::Gates;
 use super::sops::{self, Keys};
 use super::template::Programs;
-use super::{File, Limits};
 use crate::api::{Failure, Reason};
+use crate::files::{File, weighted_cache};
 use crate::values::{self, Node, Origin};
 
-/// A guess, from which the cache sizes its record of evicted entries.
-const TYPICAL_ENTRY_BYTES: u64 = 16 << 10;
 /// Such a file is parsed in microseconds, and a fleet's thousands of them would fill the cache.
 const SMALL_FILE_BYTES: u64 = 2 << 10;
 
@@ -163,25 +162,6 @@ impl Engine {
         });
         entry.parsed
     }
-}
-
-/// It has one shard, since an entry larger than its shard's share is not kept.
-pub fn weighted_cache<K: Eq + std::hash::Hash, V: Clone, W: Weighter<K, V> + Clone>(
-    bytes: u64,
-    weighter: W,
-) -> Cache<K, V, W> {
-    let options = OptionsBuilder::new()
-        .shards(1)
-        .estimated_items_capacity((bytes / TYPICAL_ENTRY_BYTES).clamp(1, 1 << 16) as usize)
-        .weight_capacity(bytes)
-        .build()
-        .expect("every option is set");
-    Cache::with_options(
-        options,
-        weighter,
-        DefaultHashBuilder::default(),
-        DefaultLifecycle::default(),
-    )
 }
 
 /// One tree for a file's documents. Several must all be maps, and merge as in Helm.

@@ -8,8 +8,9 @@ use super::content::Contents;
 
 use super::prepared::{Position, Prepared};
 use super::record::Record;
-use super::{Answer, Engine, File, Inputs, Source, choose, objects};
+use super::{Answer, Engine, Inputs, Source, choose, objects};
 use crate::api::{Failure, ObjectId, ObjectsRef, Reason, SourceKind, ValueStack, names};
+use crate::files::File;
 use crate::values::{self, ListRule, Map, Node, Origin, Path, Value};
 
 /// One file, inline value or set of objects, as it was merged.

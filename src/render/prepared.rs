@@ -6,12 +6,13 @@ use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
 
+use super::Need;
 use super::objects::Picker;
 use super::template::{self, Evaluator};
-use super::{Need, Pattern};
 use crate::api::{
     self, Failure, Layer, ListStrategy, ObjectId, Reason, SourceKind, ValueStack, names,
 };
+use crate::files::Pattern;
 use crate::values::{ListRule, Node, Origin, Path, PathPattern, Strategy, Value};
 
 /// As for `valuesFiles` that are written out.

@@ -9,8 +9,8 @@ use super::git::Repository;
 use crate::cli::manifests::{self, Session};
 use crate::cli::{Error, streams};
 use crate::render::Limits;
-use crate::resolve::disk::{self, Earlier};
-use crate::resolve::local::{Checkout, Manifest};
+use crate::workspace::disk::{self, Earlier};
+use crate::workspace::local::{Checkout, Manifest};
 
 pub struct Base {
     pub earlier: Earlier,

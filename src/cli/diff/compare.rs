@@ -9,8 +9,8 @@ use crate::cli::{consumers, manifests};
 use crate::render::objects::name_of;
 use crate::render::schema::Consumer;
 use crate::render::{Answer, Need};
-use crate::resolve::local::Local;
 use crate::values::{self, Change, Node, Origin, Step};
+use crate::workspace::local::Local;
 
 /// Where a change arrives.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]

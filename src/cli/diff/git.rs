@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
 use crate::cli::{Error, streams};
-use crate::render::File;
-use crate::resolve::disk::Earlier;
-use crate::resolve::local::manifests::MAX_BYTES;
+use crate::files::File;
+use crate::workspace::disk::Earlier;
+use crate::workspace::local::manifests::MAX_BYTES;
 
 const SUBMODULE: &str = "160000";
 /// The start of the mode of a file that is no link.

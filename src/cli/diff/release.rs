@@ -9,9 +9,9 @@ use crate::api::{ObjectId, ValueStack, names};
 use crate::cli::{Error, consumers};
 use crate::render::objects::name_of;
 use crate::render::schema::Consumer;
-use crate::resolve::live::Live;
-use crate::resolve::local::Local;
 use crate::values::{Change, Node, Value};
+use crate::workspace::live::Live;
+use crate::workspace::local::Local;
 
 pub struct Move<'a> {
     /// The manifests, with the cluster behind them.

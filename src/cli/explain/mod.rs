@@ -13,8 +13,8 @@ use super::{Error, Outcome, consumers, manifests};
 use crate::api::{Failure, ObjectId, ValueStack};
 use crate::render::schema::{Consumer, Release};
 use crate::render::{Position, Rendered};
-use crate::resolve::local::Local;
 use crate::values::{Node, Path, PathPattern};
+use crate::workspace::local::Local;
 use trace::{Entry, Version};
 
 #[derive(clap::Args)]

@@ -12,8 +12,8 @@ use crate::cli::streams::{self, Output};
 use crate::cli::style::{self, Palette, Tint};
 use crate::cli::{Outcome, manifests, status};
 use crate::render::Rendered;
-use crate::resolve::local::Local;
 use crate::values::{ListRule, Node, Path, Step, Strategy};
+use crate::workspace::local::Local;
 
 const GLIMPSE: usize = 60;
 

@@ -15,9 +15,9 @@ use crate::api::credential::{CertificateSpec, Status};
 use crate::api::{Failure, Meta, ObjectId, Reason, names};
 use crate::cluster::Interest;
 use crate::controller::context::{Context, SILENT_FAILURES};
+use crate::controller::inputs::Reader;
 use crate::plan::credential::{Credential, Step, is_made_by};
 use crate::render::Source;
-use crate::resolve::cluster::Reader;
 
 /// A timer knows nothing of a clock that is set, or of a machine that was paused.
 const LONGEST_TIMER: Duration = Duration::from_hours(1);

@@ -9,10 +9,11 @@ use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, Input, ObjectId, Reason, group_of, names};
 use crate::cluster::Wake;
 use crate::cluster::kinds::Applier;
+use crate::controller::heavy;
+use crate::controller::inputs::fetch_all;
+use crate::controller::inputs::{Reader, Seen};
 use crate::plan::{Hold, in_step, set as plan};
 use crate::render::set::{self, Lines, Row, marks};
-use crate::resolve::cluster::{Reader, Seen};
-use crate::resolve::{fetch_all, heavy};
 
 /// Inputs that change faster than they can be read must not keep every row back.
 const MOST_OVERTAKEN: u32 = 3;

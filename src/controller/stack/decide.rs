@@ -7,10 +7,10 @@ use super::memory::State;
 use super::pass::{Pass, Stop};
 use crate::api::flux::Artifact;
 use crate::api::{Failure, ObjectId, Reason};
+use crate::controller::inputs::render_with;
+use crate::controller::inputs::{Reader, Seen};
 use crate::plan::{Hold, vanished};
 use crate::render::Rendered;
-use crate::resolve::cluster::{Reader, Seen};
-use crate::resolve::render_with;
 
 /// How the stack stands, and when to look again.
 pub type Decided = Result<(State, Option<Instant>), Stop>;

@@ -7,9 +7,9 @@ use super::pass::{Pass, Stop};
 use crate::api::{ObjectId, SetSpec, SetStatus, ValueStackSet, flux};
 use crate::cluster::kinds::Decoded;
 use crate::cluster::{Detail, Interest, Wake, Watched};
+use crate::controller::inputs::Seen;
 use crate::plan::{Hold, set as plan};
 use crate::render::set::marks;
-use crate::resolve::cluster::Seen;
 
 /// No watch tells of a set in another shard.
 const POLL: Duration = Duration::from_secs(2);

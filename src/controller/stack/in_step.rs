@@ -8,9 +8,9 @@ use super::memory::State;
 use super::pass::{Pass, Stop};
 use crate::api::ObjectId;
 use crate::api::flux::Artifact;
+use crate::controller::inputs::Seen;
 use crate::plan::{Hold, in_step};
 use crate::render::Rendered;
-use crate::resolve::cluster::Seen;
 
 pub enum Step {
     /// No Kustomization has a say.

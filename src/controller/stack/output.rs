@@ -10,11 +10,11 @@ use super::memory::State;
 use super::pass::{Pass, Stop};
 use crate::api::{Failure, Meta, OutputStatus, Reason, names};
 use crate::cluster::{ApiError, Detail, Interest, Raw};
+use crate::controller::heavy;
 use crate::plan::changes::changed_paths;
 use crate::plan::output::{self, Content, Data, Live};
 use crate::plan::status::Publication;
-use crate::render::{self, Rendered};
-use crate::resolve::{heavy, source_from_object};
+use crate::render::{self, Rendered, source_from_object};
 
 impl Pass<'_> {
     /// Whether the watch shows the version that was last read or written.

@@ -6,7 +6,7 @@ use quick_cache::sync::Cache;
 
 use super::packed::Packed;
 use crate::api::ObjectId;
-use crate::render::weighted_cache;
+use crate::files::weighted_cache;
 
 /// A digest, and the bytes that have it.
 type Entry = Arc<(String, Packed)>;

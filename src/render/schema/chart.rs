@@ -8,7 +8,7 @@ use bytes::Bytes;
 
 use super::compiled::Schema;
 use crate::api::{Failure, Reason};
-use crate::render::pattern::normalise;
+use crate::files::pattern::normalise;
 use crate::values::{self, Limits, Node, Origin, Value};
 
 /// The key whose values a chart shares with its subcharts.

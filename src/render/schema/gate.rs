@@ -8,7 +8,7 @@ use super::release::Release;
 use super::unknown;
 use super::violations::Check;
 use crate::api::{Failure, Reason, UnknownKeys};
-use crate::render::Files;
+use crate::files::Files;
 use crate::values::{Limits, Node, Path, Step};
 
 pub struct Gate {

@@ -2,8 +2,8 @@
 
 use super::chart::{self, Chart, FILES, Folder, Loader, METADATA, SCHEMA};
 use crate::api::{Failure, Reason};
-use crate::render::pattern::is_values_file;
-use crate::render::{File, Files, Pattern};
+use crate::files::pattern::is_values_file;
+use crate::files::{File, Files, Pattern};
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 pub enum Location {

@@ -7,10 +7,11 @@ use serde_json::{Value as Json, json};
 
 use super::{Expander, Identity, marks, patterns};
 use crate::api::{Axis, AxisObjects, Failure, ObjectId, Reason, SourcePaths, names};
+use crate::files::pattern::is_values_file;
+use crate::files::{File, Pattern};
 use crate::render::content::CIPHERTEXT;
 use crate::render::objects::{self, Picker};
-use crate::render::pattern::is_values_file;
-use crate::render::{Answer, File, Pattern, sops};
+use crate::render::{Answer, sops};
 use crate::values::{self, Node, Origin, Value};
 
 const LONGEST_LABEL: usize = 253;

@@ -12,10 +12,11 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::template::{Delimiters, Evaluator};
-use super::{Answer, Engine, Inputs, Need, Pattern, Source, objects};
+use super::{Answer, Engine, Inputs, Need, Source, objects};
 use crate::api::{
     Failure, ObjectId, Place, Reason, SourceRef, ValueStack, ValueStackSet, group_of, names,
 };
+use crate::files::Pattern;
 use crate::values::{Map, Node, Origin};
 use axes::Item;
 use templates::Template;

@@ -8,8 +8,8 @@ mod stacks;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use valfold::api::{Failure, UnknownKeys};
+use valfold::files::{File, Files};
 use valfold::render::schema::{Gate, Location, Release};
-use valfold::render::{File, Files};
 use valfold::values::{Limits, Node};
 
 use crate::harness::{Scratch, Value, run, text, tool, yaml};

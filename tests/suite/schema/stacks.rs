@@ -3,8 +3,9 @@
 use std::sync::Arc;
 
 use valfold::api::ObjectId;
+use valfold::files::{File, Files};
+use valfold::render::Source;
 use valfold::render::schema::{Gates, Location};
-use valfold::render::{File, Files, Source};
 use valfold::values::Limits;
 
 use super::chart_yaml;

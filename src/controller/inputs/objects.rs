@@ -11,8 +11,8 @@ use crate::api::{Failure, LabelSelector, Meta, ObjectId, Reason, SourceKind};
 use crate::cluster::index::collection;
 use crate::cluster::kinds::slim;
 use crate::cluster::{ApiError, Detail, Interest, Raw};
-use crate::render::{Source, weighted_cache};
-use crate::resolve::source_from_object;
+use crate::files::weighted_cache;
+use crate::render::{Source, source_from_object};
 
 const CONCURRENT_READS: usize = 16;
 const MOST_SELECTIONS: usize = 32;

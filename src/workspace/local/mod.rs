@@ -15,9 +15,9 @@ use parking_lot::Mutex;
 pub use checkout::{Checkout, StandIn};
 pub use manifests::Manifest;
 
-use super::Access;
 use super::live::Live;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, flux, group_of, names};
+use crate::render::Access;
 use crate::render::set::Written;
 use crate::render::{self, Answer, Engine, Inputs, Need, Rendered, Step};
 use index::Index;

@@ -7,13 +7,13 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use super::Sources;
+use super::rounds::Resolver;
 use crate::api::flux::Artifact;
 use crate::api::{Failure, Input, ObjectId, SourceKind, names};
 use crate::artifact::Download;
 use crate::cluster::index::releases_naming;
 use crate::cluster::{Detail, Interest, Releases};
 use crate::render::{Answer, Need, Source};
-use crate::resolve::Resolver;
 
 pub struct Reader<'a> {
     pub sources: &'a Sources,

@@ -1,8 +1,8 @@
 //! Which sources a namespace may read in another.
 
 use crate::api::{Failure, Meta, ObjectId, Reason, SourceKind, names};
+use crate::files::pattern::matches_name;
 use crate::render::Source;
-use crate::render::pattern::matches_name;
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]

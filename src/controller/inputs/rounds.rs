@@ -1,24 +1,12 @@
-//! Fetches what `render` asks for, from the cluster or from local files.
-
-pub mod access;
-pub mod cluster;
-pub mod disk;
-pub mod heavy;
-pub mod live;
-pub mod local;
-mod memo;
-pub mod object;
-pub mod parallel;
+//! Renders a stack round by round, fetching what each round asks for.
 
 use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
 use crate::api::{Failure, Reason, ValueStack};
+use crate::controller::heavy;
 use crate::render::{self, Answer, Engine, Inputs, Need, Rendered, Step};
-
-pub use access::Access;
-pub use object::source_from_object;
 
 const CONCURRENT_FETCHES: usize = 16;
 

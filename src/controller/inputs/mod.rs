@@ -3,21 +3,22 @@
 mod flux;
 mod objects;
 mod reader;
+mod rounds;
 
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-pub use flux::missing_source;
 pub use reader::{Reader, Seen};
+pub use rounds::{fetch_all, render_with};
 
-use super::Access;
 use crate::api::{Meta, SourceKind, names};
 use crate::artifact::{Artifacts, Fetcher, Hosts};
 use crate::cluster::foreign::{Account, Foreign};
 use crate::cluster::kinds::{Applier, SourceState};
 use crate::cluster::{Api, Change, Index, Resource, Scope, Store, Wake, Watch};
 use crate::plan::in_step;
+use crate::render::Access;
 
 pub struct Settings {
     pub access: Access,

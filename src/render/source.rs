@@ -7,7 +7,8 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
 use crate::api::{Failure, Meta, Reason, names};
-use crate::render::{File, Source};
+use crate::files::File;
+use crate::render::Source;
 
 /// Errors name keys, never what they hold.
 pub fn source_from_object(kind: &str, mut object: Json) -> Result<Source, Failure> {

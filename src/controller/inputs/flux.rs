@@ -9,7 +9,8 @@ use crate::api::{Failure, ObjectId, Reason, names};
 use crate::artifact::{Artifacts, Observer, Snapshot};
 use crate::cluster::kinds::{Applier, SourceState, Standing};
 use crate::cluster::{Change, Index, Interest, Listener, Store, Wake};
-use crate::render::{Pattern, Source};
+use crate::files::Pattern;
+use crate::render::{Source, missing_source};
 
 pub struct Readers(pub Arc<Index>);
 
@@ -119,11 +120,4 @@ impl Reader<'_> {
         }
         state.artifact().ok_or_else(|| state.standing.failure(id))
     }
-}
-
-pub fn missing_source(id: &ObjectId) -> Failure {
-    Failure::new(
-        Reason::SourceNotFound,
-        format!("{id} does not exist; create it, or correct sourceRef"),
-    )
 }

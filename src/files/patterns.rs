@@ -33,7 +33,7 @@ impl Patterns {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::render::pattern::tests::{random_path, random_pattern};
+    use crate::files::pattern::tests::{random_path, random_pattern};
 
     #[test]
     fn a_path_matches_if_trying_every_pattern_finds_one() {

@@ -5,7 +5,7 @@ use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
-use crate::render::File;
+use crate::files::File;
 
 /// What the files that have changed used to hold, by canonical path. `None` for one that is new.
 #[derive(Default)]

@@ -8,7 +8,8 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 
 use crate::api::ValueStack;
-use crate::render::{self, Answer, File, Inputs, Need};
+use crate::files::File;
+use crate::render::{self, Answer, Inputs, Need};
 
 /// Work on less input than this is over sooner than another thread could take it up.
 pub const INLINE_BYTES: u64 = 64 << 10;
@@ -88,8 +89,8 @@ mod tests {
     use serde_json::{Value, json};
 
     use super::*;
-    use crate::render::Pattern;
-    use crate::resolve::source_from_object;
+    use crate::files::Pattern;
+    use crate::render::source_from_object;
 
     fn stack(spec: Value) -> ValueStack {
         serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": spec})).unwrap()

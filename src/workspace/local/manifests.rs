@@ -8,11 +8,12 @@ use serde_json::Value as Json;
 use walkdir::WalkDir;
 
 use crate::api::{Failure, Meta, ObjectId, Reason, crd, group_of, names};
+use crate::files::{File, pattern};
+use crate::render::sops;
 use crate::render::template::Delimiters;
-use crate::render::{File, pattern, sops};
-use crate::resolve::disk::Earlier;
-use crate::resolve::{disk, parallel};
 use crate::values::{self, Limits, Node, Origin, Step, Surprises};
+use crate::workspace::disk::Earlier;
+use crate::workspace::{disk, parallel};
 
 /// One stream may hold a whole cluster's objects, so it is allowed far more than a values file.
 pub const MAX_BYTES: u64 = 256 << 20;

@@ -10,11 +10,12 @@ use walkdir::WalkDir;
 
 use super::ignore::Rules;
 use crate::api::{Failure, ObjectId, Reason, SourceKind};
-use crate::render::pattern::directory_and_name;
-use crate::render::{ByPath, File, Files, Limits, Pattern};
-use crate::resolve::disk::{self, Earlier};
-use crate::resolve::memo::Memo;
+use crate::files::pattern::directory_and_name;
+use crate::files::{ByPath, File, Files, Pattern};
+use crate::render::Limits;
 use crate::values::{self, Node};
+use crate::workspace::disk::{self, Earlier};
+use crate::workspace::memo::Memo;
 
 /// `NAME=DIR`, where NAME is `name`, `Kind/name`, `namespace/name` or `Kind/namespace/name`.
 #[derive(Debug, Clone)]

@@ -94,7 +94,7 @@ impl<T> FromIterator<(String, T)> for ByPath<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::render::pattern::tests::{random_path, random_pattern};
+    use crate::files::pattern::tests::{random_path, random_pattern};
 
     #[test]
     fn a_pattern_finds_what_trying_every_path_finds() {

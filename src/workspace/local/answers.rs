@@ -12,9 +12,9 @@ use crate::api::{
     Failure, LabelSelector, Meta, Object, ObjectId, ObjectsRef, Reason, SourceKind, ValueLayerSpec,
     ValueStack, credential, flux, group_of, names,
 };
+use crate::files::{File, Files, Pattern};
 use crate::render::objects::name_of;
-use crate::render::{Answer, File, Files, Need, Pattern, Source};
-use crate::resolve::source_from_object;
+use crate::render::{Answer, Need, Source, source_from_object};
 use crate::values::PLACEHOLDER;
 
 const FLUX_SOURCES: &str = "source.toolkit.fluxcd.io";

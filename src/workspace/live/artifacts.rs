@@ -11,9 +11,9 @@ use crate::api::flux::{Artifact, SourceStatus};
 use crate::api::{Failure, ObjectId, Reason};
 use crate::artifact::{ArtifactLimits, Fetcher, Hosts, Snapshot, Wish};
 use crate::cluster::kinds::Standing;
-use crate::render::{Pattern, Source};
-use crate::resolve::cluster::missing_source;
-use crate::resolve::memo::Memo;
+use crate::files::Pattern;
+use crate::render::{Source, missing_source};
+use crate::workspace::memo::Memo;
 
 /// The downloads of one artifact. A large one takes another for files that the first did not keep.
 type Attempts = Mutex<Vec<Result<Snapshot, Failure>>>;

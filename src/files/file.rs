@@ -1,0 +1,57 @@
+//! A file's content, and a source's files.
+
+use bytes::Bytes;
+
+use super::{ByPath, Pattern};
+
+/// A file's content. It has no `Debug`, since it may be secret.
+#[derive(Clone)]
+pub struct File {
+    /// Empty if the file is past the size limit, and so was not read.
+    pub bytes: Bytes,
+    pub size: u64,
+    pub hash: blake3::Hash,
+    /// Whether the bytes are the JSON of values that were written as part of an object.
+    pub native: bool,
+}
+
+impl File {
+    pub fn new(bytes: impl Into<Bytes>) -> Self {
+        let bytes = bytes.into();
+        Self { size: bytes.len() as u64, hash: blake3::hash(&bytes), bytes, native: false }
+    }
+
+    /// A field that holds native YAML or YAML text.
+    pub fn from_values(values: &serde_json::Value) -> Self {
+        match values.as_str() {
+            Some(text) => Self::new(text.to_owned()),
+            None => Self { native: true, ..Self::new(values.to_string()) },
+        }
+    }
+
+    pub fn too_large(size: u64) -> Self {
+        Self { bytes: Bytes::new(), size, hash: blake3::Hash::from_bytes([0; 32]), native: false }
+    }
+}
+
+pub type Files = ByPath<File>;
+
+impl Files {
+    /// Equal for two sets of files exactly when the patterns find the same in both.
+    pub fn fingerprint(&self, patterns: &[Pattern]) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        for (path, file) in patterns.iter().flat_map(|pattern| self.matching(pattern)) {
+            hasher.update(path.as_bytes()).update(&[0]).update(file.hash.as_bytes());
+        }
+        hasher.finalize()
+    }
+
+    /// Roughly the bytes held, for caches.
+    pub fn weight(&self) -> u64 {
+        self.iter().map(|(path, file)| Self::entry_weight(path, file)).sum()
+    }
+
+    pub fn entry_weight(path: &str, file: &File) -> u64 {
+        (path.len() + file.bytes.len() + 2 * size_of::<File>()) as u64
+    }
+}
