@@ -8,8 +8,8 @@ use quick_cache::sync::Cache;
 
 use super::{Gate, Location};
 use crate::api::{Failure, names};
+use crate::files::weighted_cache;
 use crate::render::Source;
-use crate::render::engine::weighted_cache;
 use crate::values::Limits;
 
 /// What an entry weighs apart from its chart.

@@ -59,7 +59,7 @@ impl<Key> Weighter<Key, Arc<Program>> for ByWeight {
 
 impl Programs {
     pub fn new(cache_bytes: u64) -> Self {
-        Self(super::engine::weighted_cache(cache_bytes, ByWeight))
+        Self(crate::files::weighted_cache(cache_bytes, ByWeight))
     }
 }
 
