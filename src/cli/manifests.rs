@@ -84,8 +84,6 @@ impl Args {
         let local = session.local(manifests, session.checkouts.clone())?;
         let status = command(&session, &local)?;
         session.warn([&local]);
-        // The process is about to end, which is quicker than freeing every tree.
-        std::mem::forget((session, local));
         Ok(status)
     }
 

@@ -113,11 +113,11 @@ pub fn matches_name(pattern: &str, name: &str) -> bool {
 }
 
 /// Returns only to the latest star, so no pattern takes exponential time.
-fn wildcard<T>(
-    pattern: &[T],
+pub fn wildcard<P, T>(
+    pattern: &[P],
     text: &[T],
-    is_star: impl Fn(&T) -> bool,
-    same: impl Fn(&T, &T) -> bool,
+    is_star: impl Fn(&P) -> bool,
+    same: impl Fn(&P, &T) -> bool,
 ) -> bool {
     let (mut in_pattern, mut in_text, mut latest_star) = (0, 0, None);
     while let Some(item) = text.get(in_text) {

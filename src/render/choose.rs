@@ -68,8 +68,8 @@ pub(super) fn not_found(source: &Source, pattern: &Pattern, home: &str) -> Failu
             "A chart's files are under its top directory, as in <chart>/values.yaml, and Helm leaves \
              out what .helmignore matches"
         } else {
-            "Flux leaves out symlinks and what its ignore rules match (.sourceignore, spec.ignore), \
-             and a packaged chart's files are under its top directory"
+            "Flux leaves out symlinks, what its ignore rules match (.sourceignore, spec.ignore), what \
+             is outside sparseCheckout, and submodules without recurseSubmodules. A packaged chart's files are under its top directory"
         };
         format!("{name} has {lacks} {pattern}{revision}; {advice}. {note}")
     } else {

@@ -7,25 +7,40 @@ use std::path::{Path, PathBuf};
 
 use crate::files::File;
 
-/// What the files that have changed used to hold, by canonical path. `None` for one that is new.
+/// This is how a Git checkout differed at another revision. Its paths are canonical.
 #[derive(Default)]
-pub struct Earlier(pub BTreeMap<PathBuf, Option<File>>);
+pub struct Earlier {
+    /// Each changed file has its earlier content, or `None` if it was no regular file then.
+    pub files: BTreeMap<PathBuf, Option<File>>,
+    /// These submodules were at a commit that is not at hand.
+    pub unfetched_submodules: Vec<PathBuf>,
+}
 
 impl Earlier {
     /// Those at or below `path`, named from there.
     pub fn under(&self, path: &Path) -> BTreeMap<String, Option<File>> {
         let Ok(root) = path.canonicalize() else { return BTreeMap::new() };
-        let inside = (self.0.range(root.clone()..))
+        let inside = (self.files.range(root.clone()..))
             .map_while(|(path, file)| Some((path.strip_prefix(&root).ok()?, file)));
         inside.filter_map(|(path, file)| Some((path.to_str()?.to_owned(), file.clone()))).collect()
     }
 
-    /// `None` if the file has not changed.
+    /// Lists the unfetched submodules below `path`, named from there. One that holds `path` is "".
+    pub(super) fn unfetched_under(&self, path: &Path) -> Vec<String> {
+        let Ok(root) = path.canonicalize() else { return Vec::new() };
+        let name = |submodule: &PathBuf| match submodule.strip_prefix(&root) {
+            Ok(rest) => rest.to_str().map(str::to_owned),
+            Err(_) => root.starts_with(submodule).then(String::new),
+        };
+        self.unfetched_submodules.iter().filter_map(name).collect()
+    }
+
+    /// Returns `None` if the file has not changed.
     pub fn of(&self, path: &Path) -> Option<&Option<File>> {
-        if self.0.is_empty() || is_stdin(path) {
+        if self.files.is_empty() || is_stdin(path) {
             return None;
         }
-        self.0.get(&path.canonicalize().ok()?)
+        self.files.get(&path.canonicalize().ok()?)
     }
 }
 

@@ -21,7 +21,7 @@ impl<K: Clone + Eq + Hash, V: Clone> Memo<K, V> {
         cell.get_or_init(make).clone()
     }
 
-    pub fn values(&self) -> Vec<V> {
-        self.0.lock().values().filter_map(|cell| cell.get().cloned()).collect()
+    pub fn keys(&self) -> Vec<K> {
+        self.0.lock().keys().cloned().collect()
     }
 }

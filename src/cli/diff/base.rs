@@ -64,12 +64,12 @@ impl Base {
     /// Whether anything under these paths was different.
     pub fn touches(&self, paths: &[PathBuf]) -> bool {
         // A link may lead from a directory to any file.
-        !self.earlier.0.is_empty()
+        !self.earlier.files.is_empty()
             && paths.iter().any(|path| path.is_dir() || self.earlier.of(path).is_some())
     }
 
     fn is_manifest(&self, path: &Path) -> bool {
-        let earlier = self.earlier.0.get(path).cloned().flatten();
+        let earlier = self.earlier.files.get(path).cloned().flatten();
         let file = earlier.or_else(|| disk::read(path, Limits::default().max_file_size).ok());
         let starts_object = |line: &[u8]| line.starts_with(b"apiVersion:");
         file.is_some_and(|file| file.bytes.split(|byte| *byte == b'\n').any(starts_object))
@@ -85,9 +85,9 @@ impl Base {
             manifest_files.iter().map(|it| canonical(it.as_ref())).collect();
         for checkout in session.checkouts.iter().chain(&self.checkouts) {
             let root = canonical(&checkout.stand_in.directory);
-            read.extend(checkout.paths_read().iter().map(|path| root.join(path)));
+            read.extend(checkout.paths_taken().iter().map(|path| root.join(path)));
         }
-        let in_git = self.earlier.0.keys().filter(|path| !read.contains(*path));
+        let in_git = self.earlier.files.keys().filter(|path| !read.contains(*path));
         let in_git = in_git.filter(|path| !(self.has_built_manifests && self.is_manifest(path)));
         let in_git = in_git.filter_map(|path| path.strip_prefix(self.root.as_ref()?).ok());
         let mut unread: BTreeSet<String> = in_git.map(|path| path.display().to_string()).collect();
@@ -95,7 +95,8 @@ impl Base {
         let limits = &session.engine.limits;
         for sides in &self.pairs {
             let roots = sides.each_ref().map(|side| canonical(&side.stand_in.directory));
-            let (now, before) = (sides[0].paths()?, sides[1].paths()?);
+            let now = BTreeSet::from_iter(sides[0].paths()?);
+            let before = BTreeSet::from_iter(sides[1].paths()?);
             for path in now.union(&before) {
                 if roots.iter().any(|root| read.contains(&root.join(path))) {
                     continue;

@@ -8,7 +8,7 @@ use crate::api::{Failure, ObjectId, ValueStack, names};
 use crate::cli::{consumers, manifests};
 use crate::render::objects::name_of;
 use crate::render::schema::Consumer;
-use crate::render::{Answer, Need};
+use crate::render::{Answer, Need, Rendered};
 use crate::values::{self, Change, Node, Origin, Step};
 use crate::workspace::local::Local;
 
@@ -77,10 +77,13 @@ impl Sides<'_> {
             };
             return Ok(vec![(Finding::Note(note.into()), target)]);
         }
-        let (stack, new) = (self.now.stack(id)?, self.now.render(id)?.values.clone());
-        let mut notes = Vec::new();
-        let old = match self.earlier_values(&stack) {
-            Ok(Some(old)) => old,
+        let (stack, rendered) = (self.now.stack(id)?, self.now.render(id)?);
+        let (new, mut notes, mut is_rewritten) = (rendered.values.clone(), Vec::new(), false);
+        let old = match self.earlier_output(&stack, &rendered) {
+            Ok(Some((old, digest))) => {
+                is_rewritten = digest != rendered.digest;
+                old
+            }
             Ok(None) => {
                 notes.push(
                     if self.is_published { "there is no output yet" } else { "the stack is new" }
@@ -103,7 +106,10 @@ impl Sides<'_> {
         }
         let changes = changes(&old, &new);
         if notes.is_empty() && changes.is_empty() {
-            return Ok(Vec::new());
+            if !is_rewritten {
+                return Ok(Vec::new());
+            }
+            notes.push("the output's text changes, though its values do not".into());
         }
 
         let releases = self.now.releases(&stack.output_id()).unwrap_or_else(|failure| {
@@ -127,12 +133,17 @@ impl Sides<'_> {
         Ok(notes.into_iter().map(|note| (Finding::Note(note), all.clone())).chain(keys).collect())
     }
 
-    fn earlier_values(&self, stack: &ValueStack) -> Result<Option<Node>, Failure> {
+    /// Returns the values and the digest of their text.
+    fn earlier_output(
+        &self,
+        stack: &ValueStack,
+        now: &Rendered,
+    ) -> Result<Option<(Node, String)>, Failure> {
         let id = stack.id();
         if !self.is_published {
             let rendered =
                 self.before.has_stack(&id).then(|| self.before.render(&id)).transpose()?;
-            return Ok(rendered.map(|rendered| rendered.values.clone()));
+            return Ok(rendered.map(|it| (it.values.clone(), it.digest.clone())));
         }
         let (output, key) = (stack.output_id(), stack.spec.output.key());
         let need = Need::Source { id: output.clone(), patterns: Vec::new() };
@@ -147,8 +158,11 @@ impl Sides<'_> {
         let is_public =
             self.now.stack_manifest(&id).is_some_and(|it| it.object["status"]["digest"] == digest);
         let origin = Arc::new(Origin { source: output.seen_from(&id.namespace), file: key.into() });
-        let secret = output.kind == names::SECRET && !is_public;
-        Ok(Some(values::parse(&file.bytes, origin, secret, self.now.engine.limits.tree())?))
+        let secret = output.kind == names::SECRET && (now.secret || !is_public);
+        Ok(Some((
+            values::parse(&file.bytes, origin, secret, self.now.engine.limits.tree())?,
+            digest,
+        )))
     }
 
     /// What the release gives Helm with each of the two outputs, if that can be told.

@@ -6,6 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
 
+use walkdir::WalkDir;
+
 use crate::cli::{Error, streams};
 use crate::files::File;
 use crate::workspace::disk::Earlier;
@@ -44,7 +46,8 @@ impl Repository {
     /// Uncommitted edits count as changes, and so do new files that Git does not ignore.
     pub fn earlier(&self) -> Result<Earlier, Error> {
         let path = |bytes: &[u8]| self.root.join(OsStr::from_bytes(bytes));
-        let diff = ["diff", "--raw", "-z", "--no-renames", "--no-abbrev", &self.commit, "--"];
+        let diff = "diff --raw -z --no-renames --no-abbrev --ignore-submodules=none".split(' ');
+        let diff = Vec::from_iter(diff.chain([&self.commit, "--"]));
         let (changed, untracked) = std::thread::scope(|scope| {
             let others = ["ls-files", "-z", "--others", "--exclude-standard"];
             let untracked = scope.spawn(move || ask(&mut self.git(&others)));
@@ -52,26 +55,36 @@ impl Repository {
         });
         let (changed, untracked) =
             (changed.map_err(Error::Message)?, untracked.map_err(Error::Message)?);
-        let mut earlier = Earlier(fields(&untracked).map(|name| (path(name), None)).collect());
+        // Git lists another repository that lies in this one as a directory.
+        let untracked = fields(&untracked).filter(|name| !name.ends_with(b"/"));
+        let files = untracked.map(|name| (path(name), None)).collect();
+        let mut earlier = Earlier { files, ..Earlier::default() };
 
         let (mut paths, mut blobs) = (Vec::new(), String::new());
         let mut fields = fields(&changed);
         while let (Some(record), Some(name)) = (fields.next(), fields.next()) {
             let (record, path) = (String::from_utf8_lossy(record), path(name));
-            match record.trim_start_matches(':').split(' ').collect::<Vec<_>>()[..] {
-                [mode, _, blob, ..] if mode.starts_with(REGULAR) => {
-                    blobs += &format!("{blob}\n");
-                    paths.push(path);
-                }
-                [SUBMODULE, ..] | [_, SUBMODULE, ..] => streams::warn(format_args!(
-                    "the submodule {} has changed, and is not compared; use --base-source",
-                    path.display()
-                )),
-                _ => _ = earlier.0.insert(path, None),
+            let record = Vec::from_iter(record.trim_start_matches(':').split(' '));
+            let [mode, new_mode, object, ..] = record[..] else { continue };
+            if mode == SUBMODULE {
+                add_submodule(&mut earlier, path, object);
+                continue;
+            }
+            if new_mode == SUBMODULE {
+                let inside = WalkDir::new(&path).into_iter().flatten();
+                let inside =
+                    inside.filter(|it| it.file_type().is_file() && it.file_name() != ".git");
+                earlier.files.extend(inside.map(|it| (it.into_path(), None)));
+            }
+            if mode.starts_with(REGULAR) {
+                blobs += &format!("{object}\n");
+                paths.push(path);
+            } else {
+                earlier.files.insert(path, None);
             }
         }
         let files = self.read(&blobs, paths.len()).map_err(Error::io("read", &self.commit))?;
-        earlier.0.extend(paths.into_iter().zip(files.into_iter().map(Some)));
+        earlier.files.extend(paths.into_iter().zip(files.into_iter().map(Some)));
         Ok(earlier)
     }
 
@@ -87,6 +100,25 @@ impl Repository {
             (0..count).map(|_| next_blob(&mut output)).collect()
         });
         git.wait().and(files)
+    }
+}
+
+fn add_submodule(earlier: &mut Earlier, root: PathBuf, commit: &str) {
+    let submodule = Repository { root, commit: commit.to_owned() };
+    // Without a repository of its own there, Git would answer for the outer one.
+    match submodule.root.join(".git").exists().then(|| submodule.earlier()) {
+        Some(Ok(inner)) => {
+            earlier.files.extend(inner.files);
+            earlier.unfetched_submodules.extend(inner.unfetched_submodules);
+        }
+        _ => {
+            streams::warn(format_args!(
+                "the submodule {} is not compared, since it lacks the commit {commit}; fetch that, \
+                 or use --base-source",
+                submodule.root.display()
+            ));
+            earlier.unfetched_submodules.push(submodule.root);
+        }
     }
 }
 

@@ -75,8 +75,6 @@ pub fn run(args: Args) -> Outcome {
         Output::Json => streams::print_json(&report.to_json()),
         Output::Markdown => streams::print(&markdown::write(&report)),
     }?;
-    // The process is about to end, which is quicker than freeing every tree.
-    std::mem::forget(session);
     Ok(super::status(!report.failures.is_empty(), !report.sections.is_empty()))
 }
 
@@ -180,8 +178,10 @@ fn against_base(args: &Args, session: &Session) -> Result<Report, Error> {
     let names = Vec::from_iter(now.keys().copied().filter(|name| name.is_some() == is_fleet));
     let mut clusters = Vec::new();
     for name in names {
-        let now = session.local(take(&mut now, name), session.checkouts.clone())?;
-        clusters.push((name, now, session.local(take(&mut before, name), base.checkouts.clone())?));
+        let mut now = session.local(take(&mut now, name), session.checkouts.clone())?;
+        let before = session.local(take(&mut before, name), base.checkouts.clone())?;
+        now.inherit_owners(&before);
+        clusters.push((name, now, before));
     }
     let ids =
         clusters.iter().flat_map(|(_, now, before)| now.stack_ids().chain(before.stack_ids()));
@@ -210,7 +210,6 @@ fn against_base(args: &Args, session: &Session) -> Result<Report, Error> {
         base.check_use(args)?;
         report.unread = base.unread(session, &manifest_files)?;
     }
-    std::mem::forget(clusters);
     Ok(report)
 }
 

@@ -9,6 +9,7 @@ mod gate;
 mod location;
 mod outline;
 mod release;
+mod set_flag;
 mod stage;
 mod unknown;
 mod violations;

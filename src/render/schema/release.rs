@@ -5,10 +5,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value as Json;
 
+use super::set_flag;
 use crate::api::flux::{ReleaseSpec, ValuesReference};
 use crate::api::{Failure, ObjectId, ValueStack, names};
 use crate::render::{Answer, Inputs, Need, objects};
-use crate::values::{self, Limits, Node, Number, Origin, Path, Value};
+use crate::values::{self, Limits, Node, Origin, Path, Value};
 
 pub struct Release {
     pub name: String,
@@ -126,45 +127,25 @@ fn add(
         return values::merge(values, &values::merge_documents(documents, origin).ok()?, &[]).ok();
     };
     let text = Node { value: values::string_from_bytes(bytes), origin, line: 0, secret };
-    let node = if reference.literal { text } else { as_set_flag(&text)? };
     let path: Path = path.parse().ok()?;
-    // Flux puts `spec.values` on before it sets the path, and again at the end. Where they brought
-    // in a parent of the path, that parent is shared, so the value survives.
-    let parents = (1..path.steps().len()).map(|end| Path::from_iter(path.steps()[..end].to_vec()));
-    let survives = parents.into_iter().any(|parent| {
-        let is_map = |root: &Node| parent.get(root).is_some_and(|node| node.as_map().is_some());
-        parent.get(inline).is_some_and(|node| node.as_list().is_some())
-            || is_map(inline) && !is_map(values)
-    });
+    let assignments =
+        if reference.literal { vec![(path, text)] } else { set_flag::parse(path, &text)? };
+    let before = values.clone();
     values::merge(values, inline, &[]).ok()?;
-    if survives {
-        values::merge_at(inline, &path, &node, &[]).ok()?;
-    }
-    values::merge_at(values, &path, &node, &[]).ok()
-}
-
-/// The text as the value of `helm --set`, or of `--set-string` if it is in quotes. `None` where it
-/// holds escapes or sets further keys.
-fn as_set_flag(node: &Node) -> Option<Node> {
-    let text = node.as_str()?;
-    let quoted = ['"', '\''].iter().any(|quote| text.starts_with(*quote) && text.ends_with(*quote));
-    let text = if quoted { text.trim_matches(['"', '\'']) } else { text };
-    let item = |text: &str| {
-        node.with_value(match (text.to_ascii_lowercase().as_str(), text.parse()) {
-            _ if quoted => Value::String(text.into()),
-            ("true", _) => Value::Bool(true),
-            ("false", _) => Value::Bool(false),
-            ("null", _) => Value::Null,
-            (_, Ok(n)) if text == "0" || !text.starts_with('0') => Value::Number(Number::Signed(n)),
-            _ => Value::String(text.into()),
-        })
-    };
-    match text.strip_prefix('{') {
-        _ if text.contains('\\') => None,
-        Some(list) => {
-            let items = list.strip_suffix('}')?.split(',').map(item).collect();
-            Some(node.with_value(Value::List(Arc::new(items))))
+    for (path, node) in assignments {
+        // Flux puts `spec.values` on before it sets the path, and again at the end. Where they
+        // brought in a parent of the path, that parent is shared, so the value survives.
+        let steps = path.steps();
+        let survives = (1..steps.len()).any(|end| {
+            let parent = Path::from_iter(steps[..end].to_vec());
+            let is_map = |root: &Node| parent.get(root).is_some_and(|node| node.as_map().is_some());
+            parent.get(inline).is_some_and(|node| node.as_list().is_some())
+                || is_map(inline) && !is_map(&before)
+        });
+        set_flag::assign(values, &path, &node)?;
+        if survives {
+            set_flag::assign(inline, &path, &node)?;
         }
-        None => (!text.contains(',')).then(|| item(text)),
     }
+    Some(())
 }

@@ -6,13 +6,12 @@ use std::sync::Arc;
 
 use serde_json::Value as Json;
 
-use super::checkout::View;
 use super::{Local, Manifest, Reader, index};
 use crate::api::{
     Failure, LabelSelector, Meta, Object, ObjectId, ObjectsRef, Reason, SourceKind, ValueLayerSpec,
     ValueStack, credential, flux, group_of, names,
 };
-use crate::files::{File, Files, Pattern};
+use crate::files::{File, Files};
 use crate::render::objects::name_of;
 use crate::render::{Answer, Need, Source, source_from_object};
 use crate::values::PLACEHOLDER;
@@ -62,7 +61,7 @@ impl Local {
     pub(super) fn answer_for(&self, need: &Need, reader: Reader) -> Result<Answer, Failure> {
         match need {
             Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
-                Ok(Answer::Sources(vec![self.artifact(id, patterns, reader)?]))
+                Ok(Answer::Sources(vec![self.flux_source(id, patterns, reader)?]))
             }
             Need::Source { id, .. } => Ok(Answer::Sources(Vec::from_iter(self.named(id, reader)?))),
             Need::Selection { kinds, namespace, selector } => {
@@ -93,44 +92,8 @@ impl Local {
         Ok(releases)
     }
 
-    fn artifact(
-        &self,
-        id: &ObjectId,
-        patterns: &[Pattern],
-        reader: Reader,
-    ) -> Result<Source, Failure> {
-        let manifest = self.manifest(id)?;
-        let manifest = manifest.as_deref();
-        let is_admitted = self.live.as_ref().is_some_and(|live| live.admits(reader.namespace, id));
-        // Without the source's manifest there is no telling whether it is shared.
-        if manifest.is_some() && !is_admitted || self.access.no_cross_namespace_refs {
-            self.access.check(reader.namespace, id, manifest.map(|manifest| &manifest.meta))?;
-        }
-        let fitting = self
-            .checkouts
-            .iter()
-            .filter_map(|checkout| Some((checkout.stand_in.fit(id)?, checkout)));
-        let Some((_, checkout)) = fitting.max_by_key(|(fit, _)| *fit) else {
-            if let Some(live) = &self.live {
-                return live.artifact(id, patterns);
-            }
-            let name = id.seen_from(reader.namespace);
-            let message = format!("{name} has no checkout; pass --source {}=DIR", id.name);
-            return Err(Failure::new(Reason::SourceNotFound, message));
-        };
-        let ignore = manifest.and_then(|manifest| manifest.object["spec"]["ignore"].as_str());
-        let view = View { kind: id.kind.clone(), ignore: ignore.unwrap_or_default().to_owned() };
-        let mut limits = self.engine.limits;
-        // A set's limit is on its rows, and a list cut short would lose some.
-        if reader.chain.last().is_some_and(|asker| asker.kind == names::VALUE_STACK_SET) {
-            limits.max_files = usize::MAX;
-        }
-        let files = checkout.files(view, patterns, &limits)?;
-        Ok(Source { id: id.clone(), meta: Arc::default(), revision: None, files: Arc::new(files) })
-    }
-
     /// A source's manifest, or else the cluster's object.
-    fn manifest(&self, id: &ObjectId) -> Result<Option<Cow<'_, Manifest>>, Failure> {
+    pub(super) fn manifest(&self, id: &ObjectId) -> Result<Option<Cow<'_, Manifest>>, Failure> {
         let written = self.index.get(group_of_source(&id.kind), id)?;
         let (None, Some(live)) = (written, &self.live) else {
             return Ok(written.map(Cow::Borrowed));
@@ -145,7 +108,7 @@ impl Local {
     /// A stack's output counts for more than a manifest of it, which may be old. In a cluster, a
     /// suspended stack's output stays as it is.
     fn holder(&self, id: &ObjectId) -> Result<Option<Holder<'_>>, Failure> {
-        let writer = self.writers.get(id).and_then(|stacks| stacks.first());
+        let writer = self.owner(id).or_else(|| self.writers.get(id)?.first());
         match writer.filter(|stack| self.live.is_none() || !stack.spec.suspend) {
             Some(stack) => Ok(Some(Holder::Output(stack))),
             None => match self.manifest(id)? {
@@ -308,7 +271,9 @@ impl Local {
                 found.push(manifest.object.clone());
             }
         }
-        for stack in outputs.iter().filter_map(|id| self.writers.get(id)?.first()) {
+        for stack in
+            outputs.iter().filter_map(|id| self.owner(id).or(self.writers.get(id)?.first()))
+        {
             found.push(serde_json::json!({
                 "apiVersion": wanted.api_version,
                 "kind": wanted.kind,

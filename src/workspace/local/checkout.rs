@@ -1,23 +1,24 @@
-//! A directory that stands in for a Flux source.
+//! A directory that stands in for a Flux source, as it is or as it was.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use parking_lot::Mutex;
 use walkdir::WalkDir;
 
-use super::ignore::Rules;
-use crate::api::{Failure, ObjectId, Reason, SourceKind};
+use crate::api::{Failure, ObjectId, Reason};
 use crate::files::pattern::directory_and_name;
-use crate::files::{ByPath, File, Files, Pattern};
+use crate::files::{ByPath, File};
 use crate::render::Limits;
-use crate::values::{self, Node};
 use crate::workspace::disk::{self, Earlier};
 use crate::workspace::memo::Memo;
 
-/// `NAME=DIR`, where NAME is `name`, `Kind/name`, `namespace/name` or `Kind/namespace/name`.
+pub(super) const SOURCE_IGNORE: &str = ".sourceignore";
+
+/// The user writes `NAME=DIR`, where NAME is `name`, `Kind/name`, `namespace/name` or `Kind/namespace/name`.
 #[derive(Debug, Clone)]
 pub struct StandIn {
     pub name: String,
@@ -38,8 +39,8 @@ impl FromStr for StandIn {
 }
 
 impl StandIn {
-    /// How exactly this names the source, if it does.
-    pub fn fit(&self, id: &ObjectId) -> Option<u8> {
+    /// Tells how exactly this names the source, if it does.
+    pub(super) fn fit(&self, id: &ObjectId) -> Option<u8> {
         match self.name.split('/').collect::<Vec<_>>()[..] {
             [name] if name == id.name => Some(0),
             [kind, name] if kind == id.kind && name == id.name => Some(1),
@@ -49,27 +50,28 @@ impl StandIn {
     }
 }
 
-/// What a source of one kind, with one `spec.ignore`, has of a directory.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct View {
-    pub kind: String,
-    pub ignore: String,
-}
-
 pub struct Checkout {
     pub stand_in: StandIn,
-    /// What stands in for some of the directory's files. `None` hides one.
+    /// These contents replace those on the disk. `None` hides a file.
     replaced: BTreeMap<String, Option<File>>,
-    views: Memo<View, Result<Arc<Artifact>, Failure>>,
+    unfetched_submodules: Vec<String>,
+    listing: OnceLock<Result<Listing, Failure>>,
+    taken: Memo<String, Result<File, Failure>>,
 }
 
-struct Artifact {
-    /// The directory under which a packaged chart has its files, with its slash.
-    top: String,
-    paths: ByPath<()>,
-    rules: Rules,
-    /// `None` for a file that the rules exclude.
-    read: Mutex<HashMap<String, Option<File>>>,
+/// A listing holds all that the directory has, whatever Flux would leave out.
+pub(super) struct Listing {
+    pub files: ByPath<()>,
+    pub others: BTreeMap<String, Entry>,
+    pub ignore_files: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Entry {
+    File,
+    Symlink,
+    Submodule,
+    UnfetchedSubmodule,
 }
 
 impl Checkout {
@@ -80,46 +82,33 @@ impl Checkout {
                 format!("{} is not a directory; correct the source {name}", directory.display());
             return Err(Failure::new(Reason::SourceNotFound, message));
         }
-        Ok(Self { stand_in, replaced: BTreeMap::new(), views: Memo::default() })
+        let (replaced, unfetched_submodules, listing, taken) = Default::default();
+        Ok(Self { stand_in, replaced, unfetched_submodules, listing, taken })
     }
 
-    /// The same directory before some changes.
+    /// Returns the same directory before some changes.
     pub fn before(self: &Arc<Self>, earlier: &Earlier) -> Arc<Self> {
         let replaced = earlier.under(&self.stand_in.directory);
-        if replaced.is_empty() {
+        let unfetched_submodules = earlier.unfetched_under(&self.stand_in.directory);
+        if replaced.is_empty() && unfetched_submodules.is_empty() {
             return self.clone();
         }
-        Arc::new(Self { stand_in: self.stand_in.clone(), replaced, views: Memo::default() })
+        let (stand_in, (listing, taken)) = (self.stand_in.clone(), Default::default());
+        Arc::new(Self { stand_in, replaced, unfetched_submodules, listing, taken })
     }
 
-    /// Every file, whatever Flux would ignore.
-    pub fn paths(&self) -> Result<BTreeSet<String>, Failure> {
-        let root = &self.stand_in.directory;
-        let mut paths = BTreeSet::new();
-        let walk = WalkDir::new(root).into_iter();
-        for entry in walk.filter_entry(|entry| entry.depth() == 0 || entry.file_name() != ".git") {
-            let entry = entry.map_err(|error| unreadable(root, error))?;
-            let path = entry.path().strip_prefix(root).ok().and_then(Path::to_str);
-            paths.extend(
-                path.filter(|_| entry.file_type().is_file())
-                    .map(|path| path.replace(std::path::MAIN_SEPARATOR, "/")),
-            );
-        }
-        for (path, file) in &self.replaced {
-            _ = if file.is_some() { paths.insert(path.clone()) } else { paths.remove(path) };
-        }
-        Ok(paths)
+    pub fn is_used(&self) -> bool {
+        self.listing.get().is_some()
     }
 
-    /// The files that stacks have asked for and got so far.
-    pub fn paths_read(&self) -> Vec<String> {
-        let mut paths = Vec::new();
-        for artifact in self.views.values().into_iter().flatten() {
-            let read = artifact.read.lock();
-            let got = read.iter().filter(|(_, file)| file.is_some());
-            paths.extend(got.map(|(path, _)| path[artifact.top.len()..].to_owned()));
-        }
-        paths
+    /// Lists every regular file, whatever Flux would leave out.
+    pub fn paths(&self) -> Result<impl Iterator<Item = &str>, Failure> {
+        Ok(self.listing()?.files.paths())
+    }
+
+    /// Lists the files that stacks have taken so far.
+    pub fn paths_taken(&self) -> Vec<String> {
+        self.taken.keys()
     }
 
     pub fn read(&self, path: &str, limits: &Limits) -> Result<File, Failure> {
@@ -130,84 +119,74 @@ impl Checkout {
         disk::read(&path, limits.max_file_size).map_err(|error| unreadable(&path, error))
     }
 
-    pub fn is_used(&self) -> bool {
-        !self.views.values().is_empty()
+    /// Reads a file for a stack, once however many stacks ask.
+    pub(super) fn take(&self, path: &str, limits: &Limits) -> Result<File, Failure> {
+        self.taken.get(&path.to_owned(), || self.read(path, limits))
     }
 
-    /// The matches, each read once however many stacks ask.
-    pub(super) fn files(
-        &self,
-        view: View,
-        patterns: &[Pattern],
-        limits: &Limits,
-    ) -> Result<Files, Failure> {
-        let artifact =
-            self.views.get(&view, || Artifact::open(self, &view, limits).map(Arc::new))?;
-        let mut files = BTreeMap::new();
-        for pattern in patterns {
-            let matches = (artifact.paths.matching(pattern)).filter_map(|(path, ())| {
-                Some((path, artifact.file(self, path, limits).transpose()?))
-            });
-            // One more than a stack may read is enough for it to be refused.
-            for (path, file) in matches.take(limits.max_files.saturating_add(1)) {
-                files.insert(path.to_owned(), file?);
+    pub(super) fn listing(&self) -> Result<&Listing, Failure> {
+        self.listing.get_or_init(|| self.list()).as_ref().map_err(Failure::clone)
+    }
+
+    fn list(&self) -> Result<Listing, Failure> {
+        let root = &self.stand_in.directory;
+        let mut entries = BTreeMap::new();
+        let mut walk = WalkDir::new(root).min_depth(1).into_iter();
+        while let Some(found) = walk.next() {
+            let found = found.map_err(|error| unreadable(root, error))?;
+            let path = found.path().strip_prefix(root).ok().and_then(Path::to_str);
+            let (Some(path), kind) = (path, found.file_type()) else { continue };
+            match directory_and_name(path) {
+                (directory, ".git") => {
+                    if kind.is_dir() {
+                        walk.skip_current_dir();
+                    }
+                    if !directory.is_empty() {
+                        entries.insert(directory.to_owned(), Entry::Submodule);
+                    }
+                }
+                _ if kind.is_symlink() => _ = entries.insert(path.to_owned(), Entry::Symlink),
+                _ if kind.is_file() => _ = entries.insert(path.to_owned(), Entry::File),
+                _ => {}
             }
         }
-        Ok(files.into())
+        let unfetched = named(&entries, ".gitmodules").flat_map(|it| empty_submodules(root, it));
+        for path in Vec::from_iter(unfetched) {
+            entries.insert(path, Entry::UnfetchedSubmodule);
+        }
+        for (path, file) in &self.replaced {
+            entries.remove(path);
+            entries.extend(file.is_some().then(|| (path.clone(), Entry::File)));
+        }
+        for path in &self.unfetched_submodules {
+            entries.insert(path.clone(), Entry::UnfetchedSubmodule);
+        }
+        // Flux reads an ignore file through a symlink.
+        let is_readable = |path: &&str| entries[*path] == Entry::File || root.join(path).is_file();
+        let ignore_files = named(&entries, SOURCE_IGNORE).filter(is_readable);
+        let ignore_files = ignore_files.map(str::to_owned).collect();
+        let others = entries.extract_if(.., |_, entry| *entry != Entry::File).collect();
+        let files = entries.into_keys().map(|path| (path, ())).collect();
+        Ok(Listing { files, others, ignore_files })
     }
 }
 
-fn unreadable(path: &Path, error: impl std::fmt::Display) -> Failure {
+fn named<'a>(entries: &'a BTreeMap<String, Entry>, name: &str) -> impl Iterator<Item = &'a str> {
+    entries.keys().map(String::as_str).filter(move |path| directory_and_name(path).1 == name)
+}
+
+/// Git leaves an empty directory for a submodule that it has not fetched.
+fn empty_submodules(root: &Path, gitmodules: &str) -> Vec<String> {
+    let file = disk::read_bytes(&root.join(gitmodules), Limits::default().max_file_size);
+    let text = String::from_utf8_lossy(&file.unwrap_or_default()).into_owned();
+    let directory = gitmodules.trim_end_matches(".gitmodules");
+    (text.lines().filter_map(|line| line.split_once('=')))
+        .filter(|(key, _)| key.trim() == "path")
+        .map(|(_, path)| format!("{directory}{}", path.trim().trim_matches('"')))
+        .filter(|path| fs::read_dir(root.join(path)).is_ok_and(|mut it| it.next().is_none()))
+        .collect()
+}
+
+fn unreadable(path: &Path, error: impl Display) -> Failure {
     Failure::new(Reason::ArtifactFailed, format!("cannot read {}: {error}", path.display()))
-}
-
-impl Artifact {
-    fn open(checkout: &Checkout, view: &View, limits: &Limits) -> Result<Self, Failure> {
-        let paths = checkout.paths()?;
-        let is = |kind: SourceKind| view.kind == kind.as_str();
-        let has_defaults = is(SourceKind::GitRepository) || is(SourceKind::OCIRepository);
-        let is_chart = is(SourceKind::HelmChart) && paths.contains("Chart.yaml");
-        let holds_rules = |(directory, name): &(&str, &str)| match *name {
-            ".sourceignore" => has_defaults || directory.is_empty() && is(SourceKind::Bucket),
-            ".helmignore" => is_chart && directory.is_empty(),
-            _ => false,
-        };
-        let mut texts = Vec::new();
-        let split = paths.iter().map(|path| directory_and_name(path));
-        for (directory, name) in split.filter(holds_rules) {
-            let file =
-                checkout.read(format!("{directory}/{name}").trim_start_matches('/'), limits)?;
-            texts.push((directory, String::from_utf8_lossy(&file.bytes).into_owned()));
-        }
-        texts.sort();
-        texts.push(("", view.ignore.clone()));
-        let rules = Rules::new(&texts, has_defaults);
-
-        let top = if is_chart { chart_directory(checkout, limits)? } else { String::new() };
-        let paths = paths.iter().map(|path| (format!("{top}{path}"), ())).collect();
-        Ok(Self { top, paths, rules, read: Mutex::default() })
-    }
-
-    fn file(
-        &self,
-        checkout: &Checkout,
-        path: &str,
-        limits: &Limits,
-    ) -> Result<Option<File>, Failure> {
-        if let Some(known) = self.read.lock().get(path) {
-            return Ok(known.clone());
-        }
-        let relative = &path[self.top.len()..];
-        let file = (!self.rules.excludes(relative)).then(|| checkout.read(relative, limits));
-        Ok(self.read.lock().entry(path.to_owned()).or_insert(file.transpose()?).clone())
-    }
-}
-
-fn chart_directory(checkout: &Checkout, limits: &Limits) -> Result<String, Failure> {
-    let path = checkout.stand_in.directory.join("Chart.yaml");
-    let origin = Arc::new(values::Origin { source: String::new(), file: disk::name(&path) });
-    let chart =
-        values::parse(&checkout.read("Chart.yaml", limits)?.bytes, origin, false, limits.tree())?;
-    let name = chart.get("name").and_then(Node::as_str);
-    name.map(|name| format!("{name}/")).ok_or_else(|| unreadable(&path, "the chart has no name"))
 }

@@ -1,11 +1,14 @@
 //! Stacks rendered from manifests and checkouts, and from a cluster for what those lack.
 
 mod answers;
+mod artifact;
 mod checkout;
 mod ignore;
 mod index;
 pub mod manifests;
+mod owners;
 mod sets;
+mod sources;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, OnceLock};
@@ -16,10 +19,12 @@ pub use checkout::{Checkout, StandIn};
 pub use manifests::Manifest;
 
 use super::live::Live;
+use super::memo::Memo;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, flux, group_of, names};
 use crate::render::Access;
 use crate::render::set::Written;
 use crate::render::{self, Answer, Engine, Inputs, Need, Rendered, Step};
+use artifact::Artifact;
 use index::Index;
 
 /// Each stack on another's output takes some of the call stack.
@@ -29,11 +34,14 @@ pub struct Local {
     pub engine: Arc<Engine>,
     access: Access,
     checkouts: Vec<Arc<Checkout>>,
+    artifacts: Memo<ObjectId, Result<Arc<Artifact>, Failure>>,
     live: Option<Arc<Live>>,
     index: Index,
     stacks: BTreeMap<ObjectId, Entry>,
     /// The stacks that write each output.
     writers: BTreeMap<ObjectId, Vec<Arc<ValueStack>>>,
+    /// These stacks had the contested outputs before the change that `diff` looks at.
+    earlier_owners: BTreeMap<ObjectId, ObjectId>,
     /// The HelmReleases that name each object in `valuesFrom`.
     consumers: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
     left_out: Mutex<BTreeSet<String>>,
@@ -78,10 +86,12 @@ impl Local {
             engine,
             access,
             checkouts,
+            artifacts: Memo::default(),
             live,
             index: Index::default(),
             stacks: BTreeMap::new(),
             writers: BTreeMap::new(),
+            earlier_owners: BTreeMap::new(),
             consumers: BTreeMap::new(),
             left_out: Mutex::default(),
             read_in_vain: Mutex::default(),
@@ -96,6 +106,7 @@ impl Local {
     /// Adds objects, and forgets what was rendered without them.
     pub fn extend(&mut self, manifests: Vec<Manifest>) {
         manifests.into_iter().for_each(|manifest| self.index.insert(manifest));
+        self.artifacts = Memo::default();
         self.consumers.clear();
         let group = group_of(flux::HELM_API_VERSION);
         for release in self.index.of_kind(group, names::HELM_RELEASE, None).flatten() {
@@ -209,12 +220,7 @@ impl Local {
         chain: &[ObjectId],
         gated: bool,
     ) -> Result<Rendered, Failure> {
-        let output = stack.output_id();
-        let mut writers = self.writers.get(&output).into_iter().flatten();
-        if let Some(rival) = writers.find(|other| other.metadata.name != stack.metadata.name) {
-            let message = format!("{} writes {output} too; change output.name in one", rival.id());
-            return Err(Failure::new(Reason::OutputConflict, message));
-        }
+        self.check_owner(stack)?;
         let reader = Reader { namespace: &stack.metadata.namespace, chain, gated };
         let mut inputs = Inputs::new();
         loop {
