@@ -713,8 +713,11 @@ spec:
                       revision:
                         description: "The revision, or resource version, that last changed the files."
                         type: string
+                      selector:
+                        description: "The labels by which a selector found it."
+                        type: string
                       skipped:
-                        description: "The optional files, keys and patterns that were absent."
+                        description: "The optional files, keys and patterns that were absent or empty."
                         items:
                           type: string
                         type: array

@@ -1,6 +1,9 @@
 //! Why something could not be done, in the words of a status condition.
 
 use std::fmt;
+use std::sync::Arc;
+
+use crate::values::Origin;
 
 /// Declares the enum together with the list of its variants, so that the two cannot part.
 macro_rules! reasons {
@@ -61,21 +64,61 @@ impl fmt::Display for Reason {
     }
 }
 
+/// Where a layer stands in its stack.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Position {
+    Variables(usize),
+    Layers(usize),
+    /// Read like a layer, but never merged.
+    Schema,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Variables(index) => write!(f, "spec.variables[{index}]"),
+            Self::Layers(index) => write!(f, "spec.layers[{index}]"),
+            Self::Schema => f.write_str("spec.schema"),
+        }
+    }
+}
+
+/// A line of a file, counted from 1.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Line {
+    pub origin: Arc<Origin>,
+    pub number: u32,
+}
+
 /// A reason, and a message that says where and what to do. It never holds a secret value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{reason}: {message}")]
 pub struct Failure {
     pub reason: Reason,
     pub message: String,
+    /// The layer that the message names.
+    pub layer: Option<Position>,
+    /// The line that the message names.
+    pub line: Option<Line>,
 }
 
 impl Failure {
     pub fn new(reason: Reason, message: impl Into<String>) -> Self {
-        Self { reason, message: message.into() }
+        Self { reason, message: message.into(), layer: None, line: None }
     }
 
     /// Puts the place of the failure before its message.
     pub fn at(self, place: impl fmt::Display) -> Self {
-        Self { reason: self.reason, message: format!("{place}: {}", self.message) }
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
+    pub fn in_layer(self, layer: Position) -> Self {
+        Self { layer: Some(layer), ..self.at(layer) }
+    }
+
+    /// The number 0 blames the whole file.
+    pub fn at_line(self, origin: &Arc<Origin>, number: u32) -> Self {
+        let line = (number > 0).then(|| Line { origin: origin.clone(), number });
+        Self { line, ..self.at(origin.at(number)) }
     }
 }

@@ -8,6 +8,7 @@ pub mod flux;
 mod layer;
 pub mod names;
 mod object;
+mod reads;
 mod schema;
 mod selector;
 mod set;
@@ -16,9 +17,10 @@ mod status;
 pub mod validate;
 
 pub use duration::Duration;
-pub use failure::{Failure, Reason};
+pub use failure::{Failure, Line, Position, Reason};
 pub use layer::{Layer, ObjectsRef, SourceKind, SourceRef, SourceSelector, ValueLayerSpec};
 pub use object::{Meta, Object, ObjectId, Pairs, group_of};
+pub use reads::Read;
 pub use schema::{SchemaRef, UnknownKeys};
 pub use selector::{LabelRequirement, LabelSelector, Operator};
 pub use set::{
@@ -29,4 +31,6 @@ pub use stack::{
     Decryption, DeletionPolicy, Format, ListRule, ListStrategy, Output, OutputKind, StackSpec,
     Trigger, TriggerKind, ValueStack,
 };
-pub use status::{Condition, Conditions, HistoryEntry, Input, OutputStatus, StackStatus};
+pub use status::{
+    Condition, Conditions, HistoryEntry, Input, InputSource, OutputStatus, StackStatus,
+};

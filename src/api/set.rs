@@ -10,8 +10,8 @@ use serde_json::Value as Json;
 use super::stack::{DEFAULT_REMOVAL_DELAY, DEFAULT_SETTLE};
 use super::validate::{NAME_PATTERN, check_name, invalid, require};
 use super::{
-    Conditions, DeletionPolicy, Duration, Failure, Object, ObjectId, ObjectsRef, SourceKind,
-    SourceRef, names,
+    Conditions, DeletionPolicy, Duration, Failure, InputSource, Object, ObjectId, ObjectsRef,
+    SourceKind, SourceRef, names,
 };
 
 const NO_SECRET: &str = "what a set makes is not secret, so it reads no Secret; name the Secret in a \
@@ -147,7 +147,8 @@ pub struct SetStatus {
     pub inventory: Vec<Place>,
     /// The sources that the set has read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub sources: Vec<String>,
+    #[schemars(with = "Vec<String>")]
+    pub sources: Vec<InputSource>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -1,9 +1,11 @@
 //! The status of a `ValueStack`, and the conditions that every kind shares.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{OutputKind, names};
+use super::{ObjectId, OutputKind, SourceKind, names};
 
 /// What valfold last saw and did.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -57,7 +59,11 @@ pub struct OutputStatus {
 #[serde(default)]
 pub struct Input {
     /// Kind/name, or Kind/namespace/name for another namespace.
-    pub source: String,
+    #[schemars(with = "String")]
+    pub source: InputSource,
+    /// The labels by which a selector found it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub selector: Option<String>,
     /// The revision, or resource version, that last changed the files.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
@@ -67,9 +73,71 @@ pub struct Input {
     /// The files or keys that were read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub files: Vec<String>,
-    /// The optional files, keys and patterns that were absent.
+    /// The optional files, keys and patterns that were absent or empty.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub skipped: Vec<String>,
+}
+
+/// Where an input came from. A status holds it as text.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(from = "String", into = "String")]
+pub enum InputSource {
+    /// The namespace is empty if it is the reader's own.
+    Object(ObjectId),
+    /// A selector that matched nothing.
+    Selector(String),
+}
+
+impl InputSource {
+    const SELECTOR: &str = "sourceSelector";
+
+    pub fn new(id: &ObjectId, home: &str) -> Self {
+        let is_local = id.namespace == home;
+        Self::Object(if is_local { ObjectId::new(&id.kind, "", &id.name) } else { id.clone() })
+    }
+
+    pub fn id(&self, home: &str) -> Option<ObjectId> {
+        let Self::Object(id) = self else { return None };
+        let is_local = id.namespace.is_empty();
+        Some(if is_local { ObjectId::new(&id.kind, home, &id.name) } else { id.clone() })
+    }
+
+    pub fn is_flux(&self) -> bool {
+        matches!(self, Self::Object(id) if SourceKind::is_flux(&id.kind))
+    }
+}
+
+impl Default for InputSource {
+    fn default() -> Self {
+        Self::Selector(String::new())
+    }
+}
+
+impl fmt::Display for InputSource {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Object(id) => f.write_str(&id.seen_from("")),
+            Self::Selector(labels) => write!(f, "{}/{labels}", Self::SELECTOR),
+        }
+    }
+}
+
+impl From<InputSource> for String {
+    fn from(source: InputSource) -> Self {
+        source.to_string()
+    }
+}
+
+impl From<String> for InputSource {
+    fn from(stored: String) -> Self {
+        match stored.split_once('/').unwrap_or((&stored, "")) {
+            (Self::SELECTOR, labels) => Self::Selector(labels.to_owned()),
+            (kind, rest) => {
+                let (namespace, name) = rest.split_once('/').unwrap_or(("", rest));
+                Self::Object(ObjectId::new(kind, namespace, name))
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]

@@ -94,7 +94,8 @@ fn has_arrived(
     stack: &ObjectId,
     local: &Local,
 ) -> Result<bool, String> {
-    let find = |inputs: &[Input]| inputs.iter().find(|input| input.source == source).cloned();
+    let find =
+        |inputs: &[Input]| inputs.iter().find(|input| input.source.to_string() == source).cloned();
     let Some(published) = find(&status.inputs) else { return Ok(false) };
     if published.revision.as_deref() == Some(revision) {
         return Ok(true);

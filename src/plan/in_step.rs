@@ -2,7 +2,7 @@
 
 use super::Hold;
 use crate::api::flux::KustomizationStatus;
-use crate::api::{Input, ObjectId, SourceKind, StackStatus, names};
+use crate::api::{Input, InputSource, ObjectId, StackStatus, names};
 
 pub const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
 pub const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
@@ -53,13 +53,13 @@ pub fn has_moved_on(status: &KustomizationStatus, applied: &str) -> bool {
 /// Whether the stack and its cluster objects are as they were for the last output. If so, they
 /// cannot be from a later revision than the files.
 pub fn only_artifacts_changed(status: &StackStatus, generation: i64, inputs: &[Input]) -> bool {
-    fn objects(inputs: &[Input]) -> impl Iterator<Item = (&str, Option<&String>, &[String])> {
-        let is_object = |input: &&Input| {
-            !SourceKind::is_flux(input.source.split('/').next().unwrap_or_default())
-        };
+    fn objects(
+        inputs: &[Input],
+    ) -> impl Iterator<Item = (&InputSource, Option<&String>, &[String])> {
+        let is_object = |input: &&Input| !input.source.is_flux();
         inputs.iter().filter(is_object).map(|input| {
             let content = input.fingerprint.as_ref().or(input.revision.as_ref());
-            (input.source.as_str(), content, input.files.as_slice())
+            (&input.source, content, input.files.as_slice())
         })
     }
     status.output.as_ref().is_some_and(|output| output.generation == generation)

@@ -50,7 +50,7 @@ pub fn summarise(failed: &[(&Row, Failure)], rows: usize) -> Option<Failure> {
 }
 
 pub fn failed_rows(failed: &[(&Row, Failure)]) -> Vec<FailedRow> {
-    let entry = |(row, Failure { reason, message }): &(&Row, Failure)| FailedRow {
+    let entry = |(row, Failure { reason, message, .. }): &(&Row, Failure)| FailedRow {
         row: row.name.clone(),
         reason: reason.to_string(),
         message: message[..message.floor_char_boundary(LONGEST_ROW_MESSAGE)].to_owned(),
@@ -66,7 +66,7 @@ pub struct Report {
     /// How many there are, and those that fail. `None` if they are not known.
     pub rows: Option<(usize, Vec<FailedRow>)>,
     pub inventory: Vec<Place>,
-    pub sources: Vec<String>,
+    pub sources: Vec<crate::api::InputSource>,
 }
 
 /// The status with nothing new but the receipts.

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use super::Hold;
 use super::changes::first_few;
-use crate::api::{self, Input, ValueStack};
+use crate::api::{self, Input, InputSource, ValueStack};
 
 /// The inputs of the last output that `now` lacks, unless `excused(source, file)`.
 pub fn gone(
     stack: &ValueStack,
     now: &[Input],
-    excused: impl Fn(&str, &str) -> bool,
+    excused: impl Fn(&InputSource, &str) -> bool,
 ) -> Vec<String> {
     let Some(output) = &stack.status.output else { return perhaps_gone(stack, now) };
     if output.generation != stack.metadata.generation {
@@ -36,8 +36,8 @@ fn perhaps_gone(stack: &ValueStack, now: &[Input]) -> Vec<String> {
     skipped.chain(selects.then(|| "a selector's earlier matches".to_owned())).collect()
 }
 
-fn files(inputs: &[Input]) -> impl Iterator<Item = (&str, &str)> {
-    inputs.iter().flat_map(|input| input.files.iter().map(|file| (&*input.source, &**file)))
+fn files(inputs: &[Input]) -> impl Iterator<Item = (&InputSource, &str)> {
+    inputs.iter().flat_map(|input| input.files.iter().map(|file| (&input.source, &**file)))
 }
 
 pub fn hold(gone: &[String], delay: Duration) -> Hold {

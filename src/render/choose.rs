@@ -72,6 +72,10 @@ pub(super) fn not_found(source: &Source, pattern: &Pattern, home: &str) -> Failu
              is outside sparseCheckout, and submodules without recurseSubmodules. A packaged chart's files are under its top directory"
         };
         format!("{name} has {lacks} {pattern}{revision}; {advice}. {note}")
+    } else if source.files.paths().len() == 0 || source.files.matching(pattern).next().is_some() {
+        let empty =
+            if pattern.is_glob() { "every key".into() } else { format!("the key {pattern}") };
+        format!("{empty} of {name} is absent or blank; fill it in, or set optional: true")
     } else {
         let mut keys: Vec<&str> = source.files.paths().take(KEYS_SHOWN).collect();
         keys.extend((source.files.paths().len() > KEYS_SHOWN).then_some("..."));

@@ -7,7 +7,7 @@ use super::engine::{self, Parsed};
 use super::sops::{self, Keys};
 use super::template::{self, Delimiters, Evaluator};
 use super::{Answer, Engine, Inputs, Need};
-use crate::api::{Failure, Layer, ObjectId, Reason, ValueStack, names};
+use crate::api::{Failure, Layer, ObjectId, Reason, ValueStack};
 use crate::files::{File, Pattern};
 use crate::values::{self, Map, Node, Origin};
 
@@ -25,14 +25,11 @@ pub(super) struct Contents<'a> {
     pub left_out: Vec<String>,
 }
 
-fn key_secret(stack: &ValueStack) -> Option<ObjectId> {
-    let secret = &stack.spec.decryption.as_ref()?.secret_ref;
-    let namespace = secret.namespace.as_ref().unwrap_or(&stack.metadata.namespace);
-    Some(ObjectId::new(names::SECRET, namespace, &secret.name))
-}
-
 pub(super) fn key_need(stack: &ValueStack) -> Option<Need> {
-    Some(Need::Source { id: key_secret(stack)?, patterns: Pattern::new("*").into_iter().collect() })
+    Some(Need::Source {
+        id: stack.key_secret()?,
+        patterns: Pattern::new("*").into_iter().collect(),
+    })
 }
 
 impl<'a> Contents<'a> {
@@ -49,7 +46,7 @@ impl<'a> Contents<'a> {
         Ok(Self {
             engine,
             home: &stack.metadata.namespace,
-            key_secret: key_secret(stack).map(|id| (id, files)),
+            key_secret: stack.key_secret().map(|id| (id, files)),
             keys: OnceCell::new(),
             evaluator: Evaluator::new(engine, Delimiters::Braces, Map::new()),
             left_out: Vec::new(),

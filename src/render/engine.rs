@@ -179,6 +179,6 @@ impl From<values::Error> for Failure {
             values::ErrorKind::Limit => Reason::LimitExceeded,
             values::ErrorKind::NotAllowed => Reason::PathNotAllowed,
         };
-        Self::new(reason, error.to_string())
+        Self::new(reason, error.message).at_line(&error.origin, error.line)
     }
 }

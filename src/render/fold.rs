@@ -5,11 +5,12 @@ use std::sync::Arc;
 use serde_json::Value as Json;
 
 use super::content::Contents;
-
-use super::prepared::{Position, Prepared};
-use super::record::Record;
+use super::prepared::Prepared;
+use super::record::{Query, Record};
 use super::{Answer, Engine, Inputs, Source, choose, objects};
-use crate::api::{Failure, ObjectId, ObjectsRef, Reason, SourceKind, ValueStack, names};
+use crate::api::{
+    Failure, InputSource, ObjectId, ObjectsRef, Position, Reason, SourceKind, ValueStack, names,
+};
 use crate::files::File;
 use crate::values::{self, ListRule, Map, Node, Origin, Path, Value};
 
@@ -58,6 +59,7 @@ pub(super) struct Fold<'a> {
     engine: &'a Engine,
     pub contents: Contents<'a>,
     pub record: Record,
+    pub queries: Vec<Query>,
     files: usize,
     nodes: usize,
 }
@@ -69,10 +71,13 @@ impl<'a> Fold<'a> {
         engine: &'a Engine,
     ) -> Result<Self, Failure> {
         let contents = Contents::new(stack, inputs, engine)?;
-        Ok(Self { stack, inputs, engine, contents, record: Record::default(), files: 0, nodes: 0 })
+        let (record, queries) = Default::default();
+        Ok(Self { stack, inputs, engine, contents, record, queries, files: 0, nodes: 0 })
     }
 
     pub fn layer(&mut self, layer: &Prepared, tree: &mut Tree) -> Result<(), Failure> {
+        let query = |read| Query { read, patterns: layer.patterns.clone() };
+        self.queries.extend(layer.read.clone().map(query));
         let answer = layer.need.as_deref().and_then(|need| self.inputs.get(need));
         match (answer, &layer.spec.objects, &layer.spec.values) {
             (Some(Err(failure)), ..) => Err(failure.clone()),
@@ -83,7 +88,7 @@ impl<'a> Fold<'a> {
             (_, _, Some(values)) => self.inline(layer, values, tree),
             _ => Err(Failure::new(Reason::ApiFailed, "the layer's input was not fetched")),
         }
-        .map_err(|failure| failure.at(layer.position))?;
+        .map_err(|failure| failure.in_layer(layer.position))?;
         if std::mem::take(&mut self.contents.evaluator.read_secret) {
             tree.secret_from.get_or_insert_with(|| layer.position.to_string());
         }
@@ -125,11 +130,11 @@ impl<'a> Fold<'a> {
         let Some(id) = &layer.source else {
             let labels = selector.unwrap_or_default().to_string();
             let problem = format!("nothing has the labels {labels}; label an object");
-            return self.absent(layer, &format!("sourceSelector/{labels}"), &[labels], problem);
+            return self.absent(layer, &InputSource::Selector(labels.clone()), &[labels], problem);
         };
-        let name = id.seen_from(self.home());
+        let name = InputSource::new(id, self.home());
         if self.engine.skip_missing && id.kind == names::SECRET && !layer.spec.optional {
-            self.contents.left_out.push(name);
+            self.contents.left_out.push(name.to_string());
             return Ok(());
         }
         let skipped: Vec<String> = layer.patterns.iter().map(ToString::to_string).collect();
@@ -140,7 +145,7 @@ impl<'a> Fold<'a> {
     fn absent(
         &mut self,
         layer: &Prepared,
-        source: &str,
+        source: &InputSource,
         skipped: &[String],
         problem: String,
     ) -> Result<(), Failure> {
@@ -159,10 +164,11 @@ impl<'a> Fold<'a> {
         source: &Source,
         tree: &mut Tree,
     ) -> Result<(), Failure> {
-        let name = source.id.seen_from(self.home());
+        let name = InputSource::new(&source.id, self.home());
         let secret = source.id.kind == names::SECRET;
         let files = self.choose(layer, source, &name)?;
-        let origin = |file: &str| Arc::new(Origin { source: name.clone(), file: file.to_owned() });
+        let origin =
+            |file: &str| Arc::new(Origin { source: name.to_string(), file: file.to_owned() });
         let mut keys = Map::new();
         for (path, file) in files {
             let origin = origin(path);
@@ -174,11 +180,7 @@ impl<'a> Fold<'a> {
                 self.apply(layer, node, &origin, tree)?
             };
             let entry = self.record.of(&name);
-            if used {
-                entry.used(path)
-            } else {
-                entry.skipped(path)
-            }
+            entry.note(path, used && !is_blank(source, file));
             if !secret {
                 entry.hashed(path, file.hash);
             }
@@ -196,7 +198,7 @@ impl<'a> Fold<'a> {
         &mut self,
         layer: &'s Prepared,
         source: &'s Source,
-        name: &str,
+        name: &InputSource,
     ) -> Result<Vec<(&'s str, &'s File)>, Failure> {
         let (home, most) = (self.home(), self.engine.limits.max_files);
         let entry = self.record.of(name);
@@ -204,9 +206,18 @@ impl<'a> Fold<'a> {
             let message = format!("{name} changed while it was being read; it will be read again");
             return Err(Failure::new(Reason::SourceNotReady, message));
         }
-        let chosen = choose::files(source, &layer.patterns, most);
-        let takes_any_keys = layer.spec.as_map && layer.spec.values_files.is_none();
-        for pattern in chosen.absent.into_iter().filter(|_| !takes_any_keys) {
+        entry.found_by(layer.read.as_ref());
+        let mut chosen = choose::files(source, &layer.patterns, most);
+        if !name.is_flux() {
+            let finds =
+                |pattern| source.files.matching(pattern).any(|(_, it)| !is_blank(source, it));
+            let found: Vec<_>;
+            (found, chosen.absent) = layer.patterns.iter().partition(|pattern| finds(pattern));
+            // A blank key among those of a map is an empty string.
+            let is_in_map = |key| layer.spec.as_map && found.iter().any(|it| it.matches(key));
+            chosen.files.retain(|(key, file)| !is_blank(source, file) || is_in_map(key));
+        }
+        for pattern in chosen.absent {
             if !layer.spec.optional {
                 return Err(choose::not_found(source, pattern, home));
             }
@@ -232,7 +243,7 @@ impl<'a> Fold<'a> {
     ) -> Result<(), Failure> {
         let namespace = wanted.namespace.as_deref().unwrap_or(self.home());
         let id = |name: &str| ObjectId::new(&wanted.kind, namespace, name);
-        let source = id(wanted.name.as_deref().unwrap_or("*")).seen_from(self.home());
+        let source = InputSource::new(&id(wanted.name.as_deref().unwrap_or("*")), self.home());
         let mut found = objects::tidy(found);
         let output = self.stack.output_id();
         found.retain(|object| wanted.api_version != "v1" || id(objects::name_of(object)) != output);
@@ -247,19 +258,22 @@ impl<'a> Fold<'a> {
 
         let mut picked = layer.picker.pick_all(&found, &self.engine.limits)?;
         let is_one = wanted.name.is_some() && layer.picker.is_singular;
-        let Some(json) = (if is_one { picked.pop() } else { Some(picked.into()) }) else {
+        let json = if is_one || picked.is_empty() { picked.pop() } else { Some(picked.into()) };
+        let Some(json) = json else {
             let path = wanted.json_path.clone().unwrap_or_default();
             let problem = format!("{source} has nothing at {path} yet; correct jsonPath");
             let absent = self.absent(layer, &source, &[path], problem);
             return absent.map_err(|failure| Failure { reason: Reason::SourceNotReady, ..failure });
         };
-        let origin = Arc::new(Origin { source: source.clone(), file: String::new() });
+        let origin = Arc::new(Origin { source: source.to_string(), file: String::new() });
         let node = Node::from_json(&json, origin.clone(), false, self.engine.limits.tree())?;
         let used = self.apply(layer, Some(node), &origin, tree)?;
         let entry = self.record.of(&source);
         entry.hashed("", blake3::hash(json.to_string().as_bytes()));
-        for name in found.iter().map(objects::name_of) {
-            if used { entry.used(name) } else { entry.skipped(name) }
+        entry.found_by(layer.read.as_ref());
+        for object in &found {
+            let gives = layer.picker.pick(object).into_iter().any(|value| !is_empty(value));
+            entry.note(objects::name_of(object), used && gives);
         }
         Ok(())
     }
@@ -297,7 +311,9 @@ impl<'a> Fold<'a> {
                 "this is {}, not a map; write values as 'key: value', or set targetPath",
                 node.kind()
             );
-            return Err(Failure::new(Reason::InvalidValues, message).at(node.place()));
+            return Err(
+                Failure::new(Reason::InvalidValues, message).at_line(&node.origin, node.line)
+            );
         }
         if let Some(allowed) = &layer.allowed {
             values::check_allowed(&tree.root, layer.target.as_ref(), &node, allowed)?;
@@ -320,4 +336,18 @@ impl<'a> Fold<'a> {
         );
         Err(Failure::new(Reason::LimitExceeded, message).at(&node.origin))
     }
+}
+
+/// A tool that fills an object in two steps leaves a key blank in between, so that counts as absent.
+/// A commit has no such steps.
+fn is_blank(source: &Source, file: &File) -> bool {
+    let is_whole = file.size == file.bytes.len() as u64;
+    is_whole && file.bytes.trim_ascii().is_empty() && !SourceKind::is_flux(&source.id.kind)
+}
+
+fn is_empty(value: &Json) -> bool {
+    value.is_null()
+        || value.as_str() == Some("")
+        || value.as_array().is_some_and(Vec::is_empty)
+        || value.as_object().is_some_and(serde_json::Map::is_empty)
 }

@@ -25,6 +25,6 @@ pub use fold::Applied;
 pub use inputs::{Answer, Inputs, Need, Source, missing_source};
 pub use limits::{Limits, parse_size};
 pub use output::{digest, emit, emit_within};
-pub use prepared::Position;
+pub use record::Query;
 pub use source::source_from_object;
 pub use stack::{Rendered, Step, render};

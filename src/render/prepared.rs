@@ -1,7 +1,6 @@
 //! A layer with its paths parsed, and what it must ask for.
 
 use std::collections::{BTreeSet, HashMap};
-use std::fmt;
 use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
@@ -10,7 +9,8 @@ use super::Need;
 use super::objects::Picker;
 use super::template::{self, Evaluator};
 use crate::api::{
-    self, Failure, Layer, ListStrategy, ObjectId, Reason, SourceKind, ValueStack, names,
+    self, Failure, Layer, ListStrategy, ObjectId, Position, Read, Reason, SourceKind, ValueStack,
+    names,
 };
 use crate::files::Pattern;
 use crate::values::{ListRule, Node, Origin, Path, PathPattern, Strategy, Value};
@@ -19,28 +19,10 @@ use crate::values::{ListRule, Node, Origin, Path, PathPattern, Strategy, Value};
 const MOST_PATHS: usize = 2000;
 const LONGEST_PATH: usize = 4096;
 
-/// Where a layer stands in its stack.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Position {
-    Variables(usize),
-    Layers(usize),
-    /// Read like a layer, but never merged.
-    Schema,
-}
-
-impl fmt::Display for Position {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Variables(index) => write!(f, "spec.variables[{index}]"),
-            Self::Layers(index) => write!(f, "spec.layers[{index}]"),
-            Self::Schema => f.write_str("spec.schema"),
-        }
-    }
-}
-
 pub(super) struct Prepared<'a> {
     pub spec: &'a Layer,
     pub position: Position,
+    pub read: Option<Read>,
     pub source: Option<ObjectId>,
     pub from: Option<Path>,
     pub target: Option<Path>,
@@ -60,7 +42,7 @@ pub(super) fn prepare<'a>(
 ) -> Result<Vec<Prepared<'a>>, Failure> {
     let positions = (0..).map(position);
     (layers.iter().zip(positions))
-        .map(|(layer, at)| Prepared::new(stack, layer, at).map_err(|failure| failure.at(at)))
+        .map(|(layer, at)| Prepared::new(stack, layer, at).map_err(|failure| failure.in_layer(at)))
         .collect()
 }
 
@@ -75,18 +57,23 @@ impl<'a> Prepared<'a> {
             Some(files) => files.iter().map(|file| Pattern::new(file)).collect::<Result<_, _>>()?,
             None => vec![Pattern::new(if spec.as_map { "*" } else { names::DEFAULT_KEY })?],
         };
-        let selection = spec.source_selector.as_ref().map(|selector| Need::Selection {
-            kinds: selector.kinds().to_vec(),
-            namespace: selector.namespace.as_ref().unwrap_or(home).clone(),
-            selector: selector.labels(),
-        });
+        let read = spec.read(home);
+        let (source, need) = match read.clone() {
+            Some(Read::Source(id)) => (Some(id), None),
+            Some(Read::Selection { kinds, namespace, selector }) => {
+                (None, Some(Need::Selection { kinds, namespace, selector }))
+            }
+            Some(Read::Objects(objects)) => (None, Some(super::objects::need(&objects))),
+            None => (None, None),
+        };
         let objects = spec.objects.as_deref();
         let allowed = (spec.allowed_paths.as_ref())
             .map(|paths| paths.iter().map(|path| parse("allowedPaths", path)).collect());
         Ok(Self {
             spec,
             position,
-            source: spec.source_ref.as_ref().map(|source| source.id(home)),
+            read,
+            source,
             from: spec.from_path.as_deref().map(|path| parse("fromPath", path)).transpose()?,
             target: spec
                 .target_path
@@ -97,7 +84,7 @@ impl<'a> Prepared<'a> {
             picker: Picker::new(objects.and_then(|objects| objects.json_path.as_deref()))?,
             is_computed,
             patterns,
-            need: selection.or(objects.map(super::objects::need)).map(Rc::new),
+            need: need.map(Rc::new),
         })
     }
 

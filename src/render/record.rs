@@ -2,14 +2,22 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::api::Input;
+use crate::api::{Input, InputSource, Read};
+use crate::files::Pattern;
 
 const FINGERPRINT_DIGITS: usize = 16;
+
+/// What one layer looked for.
+#[derive(Clone)]
+pub struct Query {
+    pub read: Read,
+    pub patterns: Vec<Pattern>,
+}
 
 #[derive(Default)]
 pub(super) struct Record {
     entries: Vec<Entry>,
-    by_source: HashMap<String, usize>,
+    by_source: HashMap<InputSource, usize>,
 }
 
 #[derive(Default)]
@@ -19,10 +27,10 @@ pub(super) struct Entry {
 }
 
 impl Record {
-    pub fn of(&mut self, source: &str) -> &mut Entry {
-        let index = *self.by_source.entry(source.to_owned()).or_insert(self.entries.len());
+    pub fn of(&mut self, source: &InputSource) -> &mut Entry {
+        let index = *self.by_source.entry(source.clone()).or_insert(self.entries.len());
         if index == self.entries.len() {
-            let input = Input { source: source.to_owned(), ..Input::default() };
+            let input = Input { source: source.clone(), ..Input::default() };
             self.entries.push(Entry { input, contents: Vec::new() });
         }
         &mut self.entries[index]
@@ -41,13 +49,20 @@ impl Entry {
         earlier.is_none() || earlier == *revision
     }
 
+    pub fn found_by(&mut self, read: Option<&Read>) {
+        if let Some(selector) = read.and_then(Read::selector) {
+            self.input.selector = Some(selector.to_string());
+        }
+    }
+
     /// Adds to the fingerprint. Never called for a Secret.
     pub fn hashed(&mut self, name: &str, content: blake3::Hash) {
         self.contents.extend(name.as_bytes().iter().chain(&[0]).chain(content.as_bytes()));
     }
 
-    pub fn used(&mut self, name: &str) {
-        self.input.files.push(name.to_owned());
+    pub fn note(&mut self, name: &str, is_used: bool) {
+        let names = if is_used { &mut self.input.files } else { &mut self.input.skipped };
+        names.push(name.to_owned());
     }
 
     pub fn skipped(&mut self, name: impl ToString) {

@@ -6,9 +6,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use super::fold::{Applied, Fold, Tree};
-use super::prepared::{self, Position, Prepared};
-use super::{Engine, Inputs, Need, content, digest, emit, schema};
-use crate::api::{Failure, Input, ObjectId, OutputKind, Reason, ValueStack};
+use super::prepared::{self, Prepared};
+use super::{Engine, Inputs, Need, Query, content, digest, emit, schema};
+use crate::api::{Failure, Input, ObjectId, OutputKind, Position, Reason, ValueStack};
 use crate::values::{ListRule, Node, Value};
 
 pub enum Step {
@@ -40,6 +40,8 @@ pub struct Rendered {
     /// Whether anything secret shaped the values, so that no hash of them may be shown.
     pub secret: bool,
     pub inputs: Vec<Input>,
+    /// What the layers looked for, whether or not they found it.
+    pub queries: Vec<Query>,
     /// What was merged, lowest precedence first. Merging it again under `rules` gives `values`.
     pub applied: Vec<Applied>,
     pub rules: Vec<ListRule>,
@@ -98,7 +100,7 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
     let rendered = finish(stack, tree, fold)?;
     let Some(gate) = &gate else { return Ok(Step::Done(rendered)) };
     gate.judge(rendered, schema_need.and_then(|need| inputs.get(&need)), inputs, engine)
-        .map_err(|failure| failure.at(Position::Schema))
+        .map_err(|failure| failure.in_layer(Position::Schema))
 }
 
 /// What expressions see as `stack`.
@@ -125,6 +127,7 @@ fn finish(stack: &ValueStack, tree: Tree, fold: Fold) -> Result<Rendered, Failur
         values: tree.root,
         secret: tree.secret_from.is_some(),
         inputs: fold.record.finish(),
+        queries: fold.queries,
         applied: tree.applied,
         rules: tree.rules,
         left_out: fold.contents.left_out,

@@ -10,9 +10,9 @@ use serde_json::{Value as Json, json};
 
 use super::streams::{self, Output};
 use super::{Error, Outcome, consumers, manifests};
-use crate::api::{Failure, ObjectId, ValueStack};
+use crate::api::{Failure, ObjectId, Position, ValueStack};
+use crate::render::Rendered;
 use crate::render::schema::{Consumer, Release};
-use crate::render::{Position, Rendered};
 use crate::values::{Node, Path, PathPattern};
 use crate::workspace::local::Local;
 use trace::{Entry, Version};

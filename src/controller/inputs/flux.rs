@@ -109,7 +109,7 @@ impl Reader<'_> {
             Standing::Unusable { failed: false, .. } => {
                 let deadline = state.unusable_since + self.sources.settings.artifact_grace;
                 if deadline > Instant::now()
-                    && self.known.iter().any(|input| input.source == name())
+                    && self.known.iter().any(|input| input.source.to_string() == name())
                 {
                     seen.pending = true;
                     seen.deadline =

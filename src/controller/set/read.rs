@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::pass::{Pass, objects};
 use crate::api::flux::{self, Artifact};
-use crate::api::{Failure, Input, ObjectId, Reason, group_of, names};
+use crate::api::{Failure, Input, InputSource, ObjectId, Reason, group_of, names};
 use crate::cluster::Wake;
 use crate::cluster::kinds::Applier;
 use crate::controller::heavy;
@@ -27,7 +27,7 @@ pub struct Reading {
     /// Whether the remembered rows are from this reading.
     pub has_rows: bool,
     pub revisions: HashMap<ObjectId, String>,
-    pub sources: Vec<String>,
+    pub sources: Vec<InputSource>,
     pub stale: Vec<String>,
 }
 
@@ -86,7 +86,8 @@ impl Pass<'_> {
         let mut sources = self.set.status.sources.clone();
         if let Some(rows) = rows {
             self.memory.rows = Some(Arc::new(rows));
-            sources = seen.artifacts.keys().map(|id| id.seen_from(&self.id.namespace)).collect();
+            sources =
+                seen.artifacts.keys().map(|id| InputSource::new(id, &self.id.namespace)).collect();
             sources.sort();
         }
         let revisions = seen.artifacts.into_iter().filter_map(|(id, it)| Some((id, it.revision?)));
@@ -113,7 +114,7 @@ impl Pass<'_> {
             Ok(needs) => needs,
             Err(failure) => return Ok((Err(failure), Seen::default())),
         };
-        let input = |source: &String| Input { source: source.clone(), ..Input::default() };
+        let input = |source: &InputSource| Input { source: source.clone(), ..Input::default() };
         let known: Vec<Input> = self.set.status.sources.iter().map(input).collect();
         let reader = Reader {
             sources: &self.cx.sources,

@@ -122,13 +122,13 @@ impl Pass<'_> {
         // What is handed over had no inputs.
         self.memory.last.as_ref()?;
         let home = &self.id.namespace;
-        let vouched = vouched.map(|source| source.seen_from(home));
         let gone = vanished::gone(self.stack, &rendered.inputs, |source, file| {
             // A file that an expression no longer picks is not gone.
             let mut artifacts = seen.artifacts.values();
-            vouched.as_deref() == Some(source)
-                || artifacts
-                    .any(|read| read.files.get(file).is_some() && read.id.seen_from(home) == source)
+            (vouched.is_some() && vouched == source.id(home))
+                || artifacts.any(|read| {
+                    read.files.get(file).is_some() && source.id(home).as_ref() == Some(&read.id)
+                })
         });
         let earlier = self.memory.vanished.take();
         if gone.is_empty() {

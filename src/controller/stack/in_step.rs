@@ -97,7 +97,8 @@ impl Pass<'_> {
 
     /// The applied artifact, unless the output is already from a later one.
     fn applied_artifact(&self, source: &ObjectId, name: &str, applied: &str) -> Option<Artifact> {
-        let input = self.stack.status.inputs.iter().find(|input| input.source == name)?;
+        let input =
+            self.stack.status.inputs.iter().find(|input| input.source.to_string() == name)?;
         let state = self.cx.sources.flux(&source.kind).get(source)?;
         let is_published =
             |artifact: &Artifact| Some(&artifact.revision) == input.revision.as_ref();

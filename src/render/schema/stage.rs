@@ -2,8 +2,8 @@
 
 use super::Location;
 use super::release::{Consumer, Release};
-use crate::api::{Failure, Layer, Reason, SchemaRef, ValueStack};
-use crate::render::prepared::{Position, Prepared};
+use crate::api::{Failure, Layer, Position, Reason, SchemaRef, ValueStack};
+use crate::render::prepared::Prepared;
 use crate::render::{Answer, Engine, Inputs, Need, Rendered, Step};
 
 pub(in crate::render) struct Stage<'a> {
@@ -16,7 +16,8 @@ pub(in crate::render) struct Stage<'a> {
 impl<'a> Stage<'a> {
     pub fn new(stack: &'a ValueStack) -> Result<Option<Self>, Failure> {
         let Some(spec) = &stack.spec.schema else { return Ok(None) };
-        let location = Location::new(spec.path.as_deref()).map_err(|it| it.at(Position::Schema))?;
+        let location =
+            Location::new(spec.path.as_deref()).map_err(|it| it.in_layer(Position::Schema))?;
         let layer = Layer { source_ref: Some(spec.source_ref.clone()), ..Layer::default() };
         Ok(Some(Self { stack, spec, location, layer }))
     }
@@ -25,7 +26,7 @@ impl<'a> Stage<'a> {
     /// read once, at one revision.
     pub fn as_layer(&self) -> Result<Prepared<'_>, Failure> {
         let layer = Prepared::new(self.stack, &self.layer, Position::Schema);
-        let layer = layer.map_err(|failure| failure.at(Position::Schema))?;
+        let layer = layer.map_err(|failure| failure.in_layer(Position::Schema))?;
         Ok(Prepared { patterns: self.location.patterns()?, ..layer })
     }
 

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::quoting::bare;
-use crate::api::{Failure, ValueStack};
-use crate::render::{Position, Rendered};
+use crate::api::{Failure, Position, ValueStack};
+use crate::render::Rendered;
 use crate::values::{Node, Origin, Path, Step, Value};
 
 /// A stack as its template printed it, with the template's lines.
@@ -14,18 +14,17 @@ pub struct Written(pub(super) Node);
 
 impl Written {
     /// Adds where the template makes the layer that failed, or else the stack.
-    pub fn locate(&self, stack: &ValueStack, failure: Failure) -> Failure {
-        let blames = |position: Position| failure.message.starts_with(&position.to_string());
-        let spec = &stack.spec;
-        let layer = (0..spec.layers.len()).find(|at| blames(Position::Layers(*at)));
-        let variable = (0..spec.variables.len()).find(|at| blames(Position::Variables(*at)));
-        let steps = match (layer, variable) {
-            (Some(at), _) => vec![key("spec"), key("layers"), Step::Index(at)],
-            (_, Some(at)) => vec![key("spec"), key("variables"), Step::Index(at)],
+    pub fn locate(&self, failure: Failure) -> Failure {
+        let steps = match failure.layer {
+            Some(Position::Layers(at)) => vec![key("spec"), key("layers"), Step::Index(at)],
+            Some(Position::Variables(at)) => vec![key("spec"), key("variables"), Step::Index(at)],
             _ => Vec::new(),
         };
         let place = steps.iter().fold(&self.0, nearest).place();
-        Failure::new(failure.reason, format!("{} (from the template at {place})", failure.message))
+        Failure {
+            message: format!("{} (from the template at {place})", failure.message),
+            ..failure
+        }
     }
 
     /// Gives what the stack's inline layers applied their places in the template.

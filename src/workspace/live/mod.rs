@@ -15,7 +15,9 @@ pub use artifacts::Downloads;
 
 use super::local::Manifest;
 use super::memo::Memo;
-use crate::api::{Failure, LabelSelector, ObjectId, ObjectsRef, Reason, StackStatus, names};
+use crate::api::{
+    Failure, InputSource, LabelSelector, ObjectId, ObjectsRef, Reason, StackStatus, names,
+};
 use crate::cluster::foreign::{find_resource, read_objects};
 use crate::cluster::{Api, Detail, Resource};
 
@@ -33,7 +35,7 @@ pub struct Live {
     consumers: Memo<String, Result<Arc<ByInput>, Failure>>,
     others: Memo<(ObjectsRef, String), Result<Vec<Json>, Failure>>,
     /// Each namespace with the sources that the controller has let it read.
-    admitted: Mutex<HashSet<(String, String)>>,
+    admitted: Mutex<HashSet<(String, InputSource)>>,
 }
 
 impl Live {
@@ -66,7 +68,7 @@ impl Live {
 
     /// The controller's flags may share a source without a mark on it. A stack's status shows that.
     pub fn admits(&self, namespace: &str, source: &ObjectId) -> bool {
-        self.admitted.lock().contains(&(namespace.to_owned(), source.seen_from(namespace)))
+        self.admitted.lock().contains(&(namespace.to_owned(), InputSource::new(source, namespace)))
     }
 
     /// Of a kind that [`Resource::known`] knows.

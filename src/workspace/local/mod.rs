@@ -207,7 +207,7 @@ impl Local {
                 Arc::make_mut(&mut stack).spec.schema = None;
             }
             self.rounds(&stack, &chain, gated).map_err(|failure| match self.written.get(id) {
-                Some(written) => written.locate(&stack, failure),
+                Some(written) => written.locate(failure),
                 None => failure,
             })
         });
