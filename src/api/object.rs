@@ -47,7 +47,7 @@ impl ObjectId {
 
     /// `Kind/name`, with the namespace between them if it is not `home`.
     pub fn seen_from(&self, home: &str) -> String {
-        if self.namespace == home || self.namespace.is_empty() {
+        if self.namespace == home {
             format!("{}/{}", self.kind, self.name)
         } else {
             self.to_string()
@@ -57,7 +57,8 @@ impl ObjectId {
 
 impl fmt::Display for ObjectId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}/{}/{}", self.kind, self.namespace, self.name)
+        let slash = if self.namespace.is_empty() { "" } else { "/" };
+        write!(f, "{}/{}{slash}{}", self.kind, self.namespace, self.name)
     }
 }
 

@@ -39,7 +39,9 @@ static LABEL: Syntax =
 impl Syntax {
     fn check(&self, text: &str) -> Result<(), String> {
         let Self { what, longest, pattern } = self;
-        require(text.len() <= *longest, || format!("a {what} has at most {longest} characters"))?;
+        require(text.len() <= *longest, || {
+            format!("the {what} may have at most {longest} characters")
+        })?;
         require(pattern.is_match(text), || {
             format!("{text:?} is not a valid {what}; it must match {}", pattern.as_str())
         })

@@ -1,4 +1,4 @@
-//! `valfold merge`: plain files in, their merged values out.
+//! `valfold merge` prints the merged values of plain files.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -55,7 +55,5 @@ pub fn run(args: Args) -> Outcome {
     };
     streams::print(&streams::emit(&merged, format)?)?;
     hints::report(&engine);
-    // The process ends here, sooner than a large tree is freed.
-    std::mem::forget(merged);
     Ok(ExitCode::SUCCESS)
 }

@@ -1,4 +1,5 @@
-//! Things by normalised path, in which a pattern finds its matches without trying every path.
+//! This module keeps things by normalised path, so that a pattern finds its matches without trying
+//! every path.
 
 use std::collections::BTreeMap;
 use std::ops::Range;
@@ -7,16 +8,16 @@ use std::sync::OnceLock;
 use either::Either;
 
 use super::Pattern;
-use super::pattern::{Clue, clues};
+use super::pattern::{IndexKey, index_keys};
 
 /// Trying this many paths is quicker than making the index.
 const FEW: usize = 64;
 
 pub struct ByPath<T> {
-    /// In byte order.
+    /// The entries are in byte order.
     entries: Box<[(String, T)]>,
-    /// Each clue with the position of each entry that has it, in order.
-    index: OnceLock<Box<[(Clue, u32)]>>,
+    /// The sorted index pairs each key with the position of each entry that has it.
+    index: OnceLock<Box<[(IndexKey, u32)]>>,
 }
 
 impl<T> ByPath<T> {
@@ -37,11 +38,11 @@ impl<T> ByPath<T> {
         self.entry(path).map(|(_, item)| item)
     }
 
-    /// The matches, in byte order.
+    /// The matches come in byte order.
     pub fn matching<'a>(&'a self, pattern: &'a Pattern) -> impl Iterator<Item = (&'a str, &'a T)> {
         let span = self.starting_with(pattern.prefix());
-        let clues = (span.len() > FEW).then(|| pattern.clues()).into_iter().flatten();
-        let rarest = clues.map(|clue| self.having(clue, &span)).min_by_key(|found| found.len());
+        let index_keys = (span.len() > FEW).then(|| pattern.index_keys()).into_iter().flatten();
+        let rarest = index_keys.map(|key| self.having(key, &span)).min_by_key(|found| found.len());
         let candidates = match rarest {
             Some(found) => Either::Left(found.iter().map(|(_, position)| *position as usize)),
             None => Either::Right(span),
@@ -59,16 +60,15 @@ impl<T> ByPath<T> {
         start..start + self.entries[start..].partition_point(|(path, _)| path.starts_with(prefix))
     }
 
-    fn having(&self, clue: Clue, span: &Range<usize>) -> &[(Clue, u32)] {
+    fn having(&self, key: IndexKey, span: &Range<usize>) -> &[(IndexKey, u32)] {
         let index = self.index.get_or_init(|| {
-            let of_path = |(path, position)| clues(path).map(move |clue| (clue, position));
+            let of_path = |(path, position)| index_keys(path).map(move |key| (key, position));
             let mut index: Vec<_> = self.paths().zip(0..).flat_map(of_path).collect();
             index.sort_unstable();
             index.dedup();
             index.into()
         });
-        let reaching =
-            |end| index.partition_point(|(held, at)| (*held, *at as usize) < (clue, end));
+        let reaching = |end| index.partition_point(|(held, at)| (*held, *at as usize) < (key, end));
         &index[reaching(span.start)..reaching(span.end)]
     }
 }

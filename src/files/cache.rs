@@ -1,12 +1,12 @@
-//! Caches that are bounded in bytes.
+//! Caches are bounded in bytes.
 
 use quick_cache::sync::{Cache, DefaultLifecycle};
 use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 
-/// A guess, from which the cache sizes its record of evicted entries.
+/// The cache sizes its record of evicted entries from this guess.
 const TYPICAL_ENTRY_BYTES: u64 = 16 << 10;
 
-/// It has one shard, since an entry larger than its shard's share is not kept.
+/// The cache has one shard, since an entry larger than its shard's share is not kept.
 pub fn weighted_cache<K: Eq + std::hash::Hash, V: Clone, W: Weighter<K, V> + Clone>(
     bytes: u64,
     weighter: W,

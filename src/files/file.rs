@@ -1,17 +1,17 @@
-//! A file's content, and a source's files.
+//! This module holds a file's content, and a source's files.
 
 use bytes::Bytes;
 
 use super::{ByPath, Pattern};
 
-/// A file's content. It has no `Debug`, since it may be secret.
+/// A file has no `Debug`, since its content may be secret.
 #[derive(Clone)]
 pub struct File {
-    /// Empty if the file is past the size limit, and so was not read.
+    /// The bytes are empty if the file is past the size limit, and so was not read.
     pub bytes: Bytes,
     pub size: u64,
     pub hash: blake3::Hash,
-    /// Whether the bytes are the JSON of values that were written as part of an object.
+    /// A native file's bytes are the JSON of values that were written as part of an object.
     pub native: bool,
 }
 
@@ -21,7 +21,7 @@ impl File {
         Self { size: bytes.len() as u64, hash: blake3::hash(&bytes), bytes, native: false }
     }
 
-    /// A field that holds native YAML or YAML text.
+    /// The field may hold native YAML or YAML text.
     pub fn from_values(values: &serde_json::Value) -> Self {
         match values.as_str() {
             Some(text) => Self::new(text.to_owned()),
@@ -37,7 +37,8 @@ impl File {
 pub type Files = ByPath<File>;
 
 impl Files {
-    /// Equal for two sets of files exactly when the patterns find the same in both.
+    /// The fingerprint is equal for two sets of files exactly when the patterns find the same in
+    /// both.
     pub fn fingerprint(&self, patterns: &[Pattern]) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
         for (path, file) in patterns.iter().flat_map(|pattern| self.matching(pattern)) {
@@ -46,7 +47,7 @@ impl Files {
         hasher.finalize()
     }
 
-    /// Roughly the bytes held, for caches.
+    /// Caches use this estimate of the bytes held.
     pub fn weight(&self) -> u64 {
         self.iter().map(|(path, file)| Self::entry_weight(path, file)).sum()
     }

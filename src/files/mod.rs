@@ -1,4 +1,4 @@
-//! Globs, sets of files, and the caches that hold them.
+//! This module has globs, sets of files, and the caches that hold them.
 
 mod by_path;
 mod cache;

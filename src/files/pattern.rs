@@ -1,20 +1,33 @@
-//! An entry of `valuesFiles`: a path, a directory, or a glob of `*` and `**`.
+//! A pattern is an entry of `valuesFiles`: a path, a directory, or a glob of `*` and `**`.
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
 use crate::api::{Failure, Reason};
 
-/// A normalised path in which only `*` and `**` are special.
+const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
+/// A pattern is a normalised path in which only `*` and `**` are special.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Pattern(String);
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, Failure> {
-        normalise(text.trim_start_matches('/')).map(Self).ok_or_else(|| {
-            let message = format!("{text:?} leaves the source; write paths from its root");
-            Failure::new(Reason::InvalidSpec, message)
-        })
+        let mut kept = Vec::new();
+        for part in parts(text) {
+            if part != ".." {
+                kept.push(part);
+                continue;
+            }
+            let problem = match kept.pop() {
+                None => "leaves the source",
+                Some(parent) if parent.contains('*') => "has .. after a *",
+                Some(_) => continue,
+            };
+            let message = format!("{text:?} {problem}; write paths from the root of the source");
+            return Err(Failure::new(Reason::InvalidSpec, message));
+        }
+        Ok(Self(kept.join("/")))
     }
 
     pub fn as_str(&self) -> &str {
@@ -25,25 +38,25 @@ impl Pattern {
         self.0.contains('*')
     }
 
-    /// The text that every match starts with.
+    /// Every match starts with this text.
     pub fn prefix(&self) -> &str {
         self.0.split('*').next().unwrap_or_default()
     }
 
-    /// Some of the [`clues`] that every match has.
-    pub(super) fn clues(&self) -> impl Iterator<Item = Clue> {
-        let place = match directory_and_name(&self.0) {
+    /// Every match has these among its [`index_keys`].
+    pub(super) fn index_keys(&self) -> impl Iterator<Item = IndexKey> {
+        let location = match directory_and_name(&self.0) {
             _ if !self.is_glob() => Some(self.as_str()),
             (directory, name) => (!directory.contains('*') && name != "**").then_some(directory),
         };
         let whole_words = words(&self.0).filter(|word| !word.contains('*'));
-        place.map(Clue::place).into_iter().chain(whole_words.map(Clue::word))
+        location.map(IndexKey::location).into_iter().chain(whole_words.map(IndexKey::word))
     }
 
     /// A glob matches any file; a plain path matches itself or, as a directory, its values files.
     pub fn matches(&self, path: &str) -> bool {
         if let Some((_, ending)) = self.0.rsplit_once('*') {
-            // A glob with few clues is tried on many files, and most lack some of its fixed text.
+            // A glob with few index keys is tried on many files, and most lack some of its fixed text.
             let has = |fixed: &str| path.contains(fixed.trim_matches('/'));
             if !path.ends_with(ending.trim_start_matches('/')) || !self.0.rsplit('*').all(has) {
                 return false;
@@ -59,6 +72,16 @@ impl Pattern {
         }
         path == self.0 || (directory_and_name(path).0 == self.0 && is_values_file(path))
     }
+
+    /// This tells whether a layer means to take this match. Dotfiles and kustomization files
+    /// configure other tools, so a directory or a name that starts with `*` passes over them, as in
+    /// a shell.
+    pub fn means(&self, path: &str) -> bool {
+        let is_special = |name: &&str| name.starts_with('.') || KUSTOMIZATIONS.contains(name);
+        let is_spelled =
+            |name| parts(&self.0).any(|own| !own.starts_with('*') && matches_name(own, name));
+        path.split('/').filter(is_special).all(is_spelled)
+    }
 }
 
 impl fmt::Display for Pattern {
@@ -67,39 +90,44 @@ impl fmt::Display for Pattern {
     }
 }
 
-/// A hash of something in a path that a pattern can insist on. A collision only adds a path to try.
+/// An index key is a hash of something in a path that a pattern can insist on. A collision only
+/// adds a path to try.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub(super) struct Clue(u32);
+pub(super) struct IndexKey(u32);
 
-impl Clue {
+impl IndexKey {
     fn word(text: &str) -> Self {
         Self(BuildHasherDefault::<DefaultHasher>::new().hash_one(text) as u32)
     }
 
-    /// The path itself, or the directory that holds it.
-    fn place(path: &str) -> Self {
+    /// A location is the path itself, or the directory that holds it.
+    fn location(path: &str) -> Self {
         Self(!Self::word(path).0)
     }
 }
 
-pub(super) fn clues(path: &str) -> impl Iterator<Item = Clue> {
+pub(super) fn index_keys(path: &str) -> impl Iterator<Item = IndexKey> {
     [path, directory_and_name(path).0]
-        .map(Clue::place)
+        .map(IndexKey::location)
         .into_iter()
-        .chain(words(path).map(Clue::word))
+        .chain(words(path).map(IndexKey::word))
 }
 
 fn words(path: &str) -> impl Iterator<Item = &str> {
     path.split(['/', '.', '-', '_']).filter(|word| !word.is_empty())
 }
 
+fn parts(path: &str) -> impl Iterator<Item = &str> {
+    path.split('/').filter(|part| !matches!(*part, "" | "."))
+}
+
 pub fn directory_and_name(path: &str) -> (&str, &str) {
     path.rsplit_once('/').unwrap_or(("", path))
 }
 
-/// Drops `.` and empty parts. `None` for a path that is absolute or holds `..`.
+/// This drops `.` and empty parts. It returns `None` for a path that is absolute or holds `..`.
 pub fn normalise(path: &str) -> Option<String> {
-    let parts: Vec<&str> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let parts: Vec<&str> = parts(path).collect();
     (!path.starts_with('/') && !parts.contains(&"..")).then(|| parts.join("/"))
 }
 
@@ -107,12 +135,12 @@ pub fn is_values_file(path: &str) -> bool {
     [".yaml", ".yml", ".json"].iter().any(|extension| path.ends_with(extension))
 }
 
-/// Whether `name` matches `pattern`, in which `*` stands for any text.
+/// This tells whether `name` matches `pattern`, in which `*` stands for any text.
 pub fn matches_name(pattern: &str, name: &str) -> bool {
     wildcard(pattern.as_bytes(), name.as_bytes(), |byte| *byte == b'*', |a, b| a == b)
 }
 
-/// Returns only to the latest star, so no pattern takes exponential time.
+/// The search returns only to the latest star, so no pattern takes exponential time.
 pub fn wildcard<P, T>(
     pattern: &[P],
     text: &[T],
@@ -165,6 +193,7 @@ pub(super) mod tests {
     fn only_stars_are_special() {
         for (pattern, path, expected) in [
             ("./a//b.yaml", "a/b.yaml", true),
+            ("a/b/../*.yaml", "a/c.yaml", true),
             ("a/*.yaml", "a/b.yaml", true),
             ("a/*.yaml", "a/b/c.yaml", false),
             ("a/**/*.yaml", "a/c.yaml", true),
@@ -182,6 +211,25 @@ pub(super) mod tests {
         ] {
             assert_eq!(Pattern::new(pattern).unwrap().matches(path), expected, "{pattern} {path}");
         }
-        assert!(Pattern::new("a/../../b.yaml").is_err());
+        for text in ["a/../../b.yaml", "/../a", "a/*/../b.yaml", "**/.."] {
+            assert!(Pattern::new(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn files_of_other_tools_are_meant_only_where_they_are_spelled() {
+        for (pattern, path, expected) in [
+            ("d", "d/.sops.yaml", false),
+            ("d/*.sops.yaml", "d/.sops.yaml", false),
+            ("d/*.sops.yaml", "d/db.sops.yaml", true),
+            ("d/*.yaml", "d/kustomization.yaml", false),
+            ("**/*.yaml", ".ci/a.yaml", false),
+            (".config", ".config/a.yaml", true),
+            (".config", ".config/.a.yaml", false),
+            ("d/.*.yaml", "d/.a.yaml", true),
+            ("*/kustomization.yaml", "d/kustomization.yaml", true),
+        ] {
+            assert_eq!(Pattern::new(pattern).unwrap().means(path), expected, "{pattern} {path}");
+        }
     }
 }

@@ -1,32 +1,32 @@
-//! Many patterns, of which a path tries only the few that could match it.
+//! Among many patterns, a path tries only the few that could match it.
 
 use std::collections::HashMap;
 
 use super::Pattern;
-use super::pattern::{Clue, clues};
+use super::pattern::{IndexKey, index_keys};
 
-/// Each pattern is filed under the clue that the fewest others have.
+/// Each pattern is filed under the key that the fewest others have.
 #[derive(Default)]
-pub struct Patterns(HashMap<Option<Clue>, Vec<Pattern>>);
+pub struct Patterns(HashMap<Option<IndexKey>, Vec<Pattern>>);
 
 impl Patterns {
     pub fn new(patterns: &[Pattern]) -> Self {
-        let mut uses: HashMap<Clue, usize> = HashMap::new();
+        let mut uses: HashMap<IndexKey, usize> = HashMap::new();
         patterns
             .iter()
-            .flat_map(Pattern::clues)
-            .for_each(|clue| *uses.entry(clue).or_default() += 1);
+            .flat_map(Pattern::index_keys)
+            .for_each(|key| *uses.entry(key).or_default() += 1);
         let mut filed = Self::default();
         for pattern in patterns {
-            let rarest = pattern.clues().min_by_key(|clue| uses.get(clue));
+            let rarest = pattern.index_keys().min_by_key(|key| uses.get(key));
             filed.0.entry(rarest).or_default().push(pattern.clone());
         }
         filed
     }
 
     pub fn match_any(&self, path: &str) -> bool {
-        let places = clues(path).map(Some).chain([None]);
-        places.filter_map(|clue| self.0.get(&clue)).flatten().any(|pattern| pattern.matches(path))
+        let keys = index_keys(path).map(Some).chain([None]);
+        keys.filter_map(|key| self.0.get(&key)).flatten().any(|pattern| pattern.matches(path))
     }
 }
 

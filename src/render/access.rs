@@ -1,8 +1,9 @@
-//! Which sources a namespace may read in another.
+//! This module decides which sources a namespace may read in another.
 
 use crate::api::{Failure, Meta, ObjectId, Reason, SourceKind, names};
 use crate::files::pattern::matches_name;
-use crate::render::Source;
+use crate::render::sops::Keys;
+use crate::render::{Answer, Inputs, Need, Source};
 
 #[derive(Debug, Clone, Default, clap::Args)]
 #[command(about = None, long_about = None)]
@@ -36,7 +37,7 @@ impl Access {
         Err(self.refusal(reader_namespace, &id.namespace, &problem, &alternative))
     }
 
-    /// The matches of a selector over `namespace` that the reader may see.
+    /// This keeps those matches of a selector over `namespace` that the reader may see.
     pub fn visible(
         &self,
         reader_namespace: &str,
@@ -72,4 +73,23 @@ impl Access {
         };
         Failure::new(Reason::AccessDenied, message)
     }
+}
+
+/// Another namespace's Secret with an age key is shared for decryption only. Every read passes
+/// through `inputs`, so this one check covers layers, selectors, variables, schemas and sets.
+pub(super) fn refuse_shared_keys(inputs: &Inputs, home: &str) -> Result<(), Failure> {
+    let read = inputs.iter().flat_map(|input| match input {
+        (Need::Source { patterns, .. }, _) if patterns.is_empty() => &[],
+        (_, Ok(Answer::Sources(found))) => found.as_slice(),
+        _ => &[],
+    });
+    let keys = read.filter(|Source { id, files, .. }| {
+        id.kind == names::SECRET && id.namespace != home && files.paths().any(Keys::reads)
+    });
+    let Some(id) = keys.map(|source| &source.id).min() else { return Ok(()) };
+    let message = format!(
+        "{id} holds an age key, so another namespace may name it only in spec.decryption; \
+         keep values in a Secret of their own"
+    );
+    Err(Failure::new(Reason::AccessDenied, message))
 }

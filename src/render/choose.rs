@@ -1,4 +1,4 @@
-//! Which sources and files a layer takes, and in what order.
+//! This module decides which sources and files a layer takes, and in what order.
 
 use std::collections::HashSet;
 
@@ -7,18 +7,18 @@ use crate::api::{Failure, Reason, SourceKind, names};
 use crate::files::{File, Pattern};
 
 const DEFAULT_ORDER: i64 = 50;
-/// How many of an object's keys a message lists.
+/// A message lists this many of an object's keys.
 const KEYS_SHOWN: usize = 5;
 
 #[derive(Default)]
 pub(super) struct Chosen<'a> {
     pub files: Vec<(&'a str, &'a File)>,
-    /// The patterns that match nothing.
+    /// These patterns match nothing.
     pub absent: Vec<&'a Pattern>,
 }
 
-/// A named file applies where it is named, and any other where it first matches. Stops once it has
-/// more than `most`.
+/// A named file applies where it is named, and any other where it first matches. The search stops
+/// once it has more than `most` files.
 pub(super) fn files<'a>(source: &'a Source, patterns: &'a [Pattern], most: usize) -> Chosen<'a> {
     let named = |pattern: &Pattern| source.files.entry(pattern.as_str());
     let mut taken: HashSet<&str> =
@@ -29,7 +29,9 @@ pub(super) fn files<'a>(source: &'a Source, patterns: &'a [Pattern], most: usize
             chosen.files.push((path, file));
             continue;
         }
-        let mut matches = source.files.matching(pattern).peekable();
+        let is_meant = |path: &str| !SourceKind::is_flux(&source.id.kind) || pattern.means(path);
+        let mut matches =
+            source.files.matching(pattern).filter(|(path, _)| is_meant(path)).peekable();
         if matches.peek().is_none() {
             chosen.absent.push(pattern);
         }
@@ -39,7 +41,7 @@ pub(super) fn files<'a>(source: &'a Source, patterns: &'a [Pattern], most: usize
     chosen
 }
 
-/// By the annotation `valfold.dev/order`, then name, then kind.
+/// The order is by the annotation `valfold.dev/order`, then name, then kind.
 pub(super) fn in_order<'a>(
     sources: impl Iterator<Item = &'a Source>,
     home: &str,

@@ -1,4 +1,5 @@
-//! One file's bytes to a value: parsed or taken as text, decrypted and evaluated.
+//! This module makes a value of one file: it parses it or takes it as text, decrypts it and
+//! evaluates it.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
@@ -8,28 +9,28 @@ use super::sops::{self, Keys};
 use super::template::{self, Delimiters, Evaluator};
 use super::{Answer, Engine, Inputs, Need};
 use crate::api::{Failure, Layer, ObjectId, Reason, ValueStack};
-use crate::files::{File, Pattern};
-use crate::values::{self, Map, Node, Origin};
-
-/// What every value that sops encrypted starts with, whatever the file's format.
-pub(super) const CIPHERTEXT: &str = "ENC[AES256_GCM,";
+use crate::files::{File, Files};
+use crate::values::{self, Map, Node, Origin, Value};
 
 pub(super) struct Contents<'a> {
     engine: &'a Engine,
     home: &'a str,
     pub evaluator: Evaluator<'a>,
-    /// The decryption Secret, with its files if it exists.
-    key_secret: Option<(ObjectId, Option<&'a crate::files::Files>)>,
+    /// The decryption Secret comes with its files if it exists.
+    key_secret: Option<(ObjectId, Option<&'a Files>)>,
     keys: OnceCell<Result<Keys, String>>,
-    /// The encrypted files that were passed over for want of a key.
+    /// These encrypted files were passed over for want of a key.
     pub left_out: Vec<String>,
 }
 
+/// A Secret always comes whole. This need names no file, which sets it apart from any layer's.
 pub(super) fn key_need(stack: &ValueStack) -> Option<Need> {
-    Some(Need::Source {
-        id: stack.key_secret()?,
-        patterns: Pattern::new("*").into_iter().collect(),
-    })
+    Some(Need::Source { id: stack.key_secret()?, patterns: Vec::new() })
+}
+
+pub(super) fn not_text(place: impl std::fmt::Display) -> Failure {
+    let message = "this is not UTF-8, and values hold only text; store it in base64";
+    Failure::new(Reason::InvalidValues, message).at(place)
 }
 
 impl<'a> Contents<'a> {
@@ -57,7 +58,7 @@ impl<'a> Contents<'a> {
         self.left_out.last() == Some(&origin.to_string())
     }
 
-    /// What the layer makes of one file.
+    /// This returns what the layer makes of one file.
     pub fn read(
         &mut self,
         layer: &Layer,
@@ -77,7 +78,7 @@ impl<'a> Contents<'a> {
             return self.tree(file, origin, secret);
         }
         let is_sealed =
-            |text: &str| text.contains(CIPHERTEXT) && self.sealed(file, origin, secret).is_some();
+            |text: &str| sops::has_ciphertext(text) && self.sealed(file, origin, secret).is_some();
         let text = values::decode(&file.bytes, origin)?;
         if file.native || is_sealed(&text) {
             let tree = self.tree(file, origin, secret)?;
@@ -95,32 +96,39 @@ impl<'a> Contents<'a> {
         }
     }
 
-    /// The file's tree as it is written, if sops wrote it.
+    /// This returns the file's tree as it is written, if sops wrote it.
     fn sealed(&self, file: &File, origin: &Arc<Origin>, secret: bool) -> Option<Node> {
         self.engine.parse(file, origin, secret).ok().flatten().filter(sops::is_encrypted)
     }
 
     fn tree(&mut self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
-        match self.engine.parse(file, origin, secret)? {
-            Some(tree) if sops::is_encrypted(&tree) => self.decrypt(file, origin, secret),
-            tree => Ok(tree),
+        let tree = self.engine.parse(file, origin, secret)?;
+        if !tree.as_ref().is_some_and(sops::is_encrypted) {
+            return Ok(tree);
+        }
+        let tree = self.decrypt(file, origin, secret)?;
+        // The binary format is JSON with one key. sops tells it from other JSON by the name alone.
+        let is_json = values::decode(&file.bytes, origin)?.trim_start().starts_with('{');
+        let may_be_binary = is_json && !file.native && !origin.file.ends_with(".json");
+        match tree.as_ref().and_then(sops::binary_content).and_then(Node::as_str) {
+            Some(text) if may_be_binary => self.tree(&File::new(text.to_owned()), origin, true),
+            _ => Ok(tree),
         }
     }
 
-    /// The file as one string. sops keeps a file that it encrypted as binary under the key `data`.
+    /// This takes the file as one string.
     fn text(&mut self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
-        let value = values::string_from_bytes(&file.bytes);
-        let text = Node { value, origin: origin.clone(), line: 1, secret };
-        if !text.as_str().is_some_and(|text| text.contains(CIPHERTEXT)) {
-            return Ok(Some(text));
+        let text = str::from_utf8(&file.bytes).map_err(|_| not_text(origin))?;
+        if !sops::has_ciphertext(text) {
+            let value = Value::String(text.into());
+            return Ok(Some(Node { value, origin: origin.clone(), line: 1, secret }));
         }
-        let is_binary = |root: Node| root.children().count() == 2 && root.get("data").is_some();
-        if !self.sealed(file, origin, secret).is_some_and(is_binary) {
+        if self.sealed(file, origin, secret).as_ref().and_then(sops::binary_content).is_none() {
             let message = "this holds sops ciphertext; to take it as text, encrypt it with \
                            sops --input-type binary --output-type json";
             return Err(Failure::new(Reason::DecryptionFailed, message).at(origin));
         }
-        Ok(self.decrypt(file, origin, secret)?.and_then(|root| root.get("data").cloned()))
+        Ok(self.decrypt(file, origin, secret)?.as_ref().and_then(sops::binary_content).cloned())
     }
 
     fn decrypt(&mut self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {

@@ -1,4 +1,4 @@
-//! What all stacks share: the limits, and the files already parsed or compiled.
+//! The engine holds what all stacks share: the limits, and the files already parsed or compiled.
 
 use std::sync::Arc;
 
@@ -18,16 +18,17 @@ const SMALL_FILE_BYTES: u64 = 2 << 10;
 
 pub struct Engine {
     pub limits: Limits,
-    /// Whether to go on without an absent Secret or decryption key. Never set in the controller.
+    /// Rendering then goes on without an absent Secret or decryption key. The controller never sets
+    /// it.
     pub skip_missing: bool,
-    /// Hears of each plain file as it is parsed. Never set in the controller.
+    /// This collects the surprises of each plain file. The controller never sets it.
     pub surprises: Option<values::Surprises>,
     trees: Cache<Key, Entry, ByWeight>,
     pub(super) programs: Programs,
     pub(super) gates: Gates,
 }
 
-/// A file's tree, or none if it holds no document.
+/// A file has no tree if it holds no document.
 pub type Parsed = Result<Option<Node>, Failure>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -78,12 +79,13 @@ impl Engine {
         }
     }
 
-    /// The bytes that parsed trees hold now.
+    /// Parsed trees hold this many bytes now.
     pub fn cached_bytes(&self) -> u64 {
         self.trees.weight()
     }
 
-    /// The file as it is written, encrypted or not. A single document may have any root.
+    /// This parses the file as it is written, encrypted or not. A single document may have any
+    /// root.
     pub fn parse(&self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
         self.check_size(file, origin)?;
         let limits = self.limits.tree();
@@ -96,7 +98,7 @@ impl Engine {
                     .at(origin)
             })?;
             let tree = Node::from_json(&json, origin.clone(), secret, limits)?;
-            Ok(Some(tree).filter(|tree| !tree.is_null()))
+            combine(Vec::from_iter((!tree.is_null()).then_some(tree)), origin)
         };
         // Surprises are reported once a file, so with those every file is parsed only once.
         let is_small = file.size < SMALL_FILE_BYTES && self.surprises.is_none();
@@ -106,7 +108,7 @@ impl Engine {
         self.cached(file.hash, origin, Reading::Plain { secret, native: file.native }, parse)
     }
 
-    /// Without the cache, and so without a hash of the text.
+    /// This uses no cache, and so needs no hash of the text.
     pub fn parse_text(&self, text: &[u8], origin: &Arc<Origin>, secret: bool) -> Parsed {
         if text.len() as u64 > self.limits.max_file_size {
             return Err(self.too_large(origin));
@@ -119,14 +121,15 @@ impl Engine {
             }
             None => values::parse_documents(text, origin.clone(), secret, limits),
         };
+        if documents.is_err() {
+            sops::refuse_other_formats(&values::decode(text, origin)?, origin)?;
+        }
         combine(documents?, origin)
     }
 
     pub(super) fn decrypt(&self, file: &File, origin: &Arc<Origin>, keys: &Keys) -> Parsed {
         self.cached(file.hash, origin, Reading::Decrypted { keys: keys.fingerprint() }, || {
-            sops::decrypt(&file.bytes, origin.clone(), keys, self.limits.tree())
-                .map(Some)
-                .map_err(|message| Failure::new(Reason::DecryptionFailed, message))
+            sops::decrypt(&file.bytes, origin.clone(), keys, self.limits.tree()).map(Some)
         })
     }
 
@@ -164,8 +167,9 @@ impl Engine {
     }
 }
 
-/// One tree for a file's documents. Several must all be maps, and merge as in Helm.
+/// This makes one tree of a file's documents. Several must all be maps, and merge as in Helm.
 pub(super) fn combine(mut documents: Vec<Node>, origin: &Arc<Origin>) -> Parsed {
+    documents.iter().try_for_each(sops::refuse_stray_ciphertext)?;
     if documents.len() <= 1 {
         return Ok(documents.pop());
     }

@@ -12,6 +12,7 @@ pub type Inputs = HashMap<Need, Result<Answer, Failure>>;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Need {
     /// One source, with at least the files that match. A stack asks once for each source in a round.
+    /// A ConfigMap, Secret or ValueLayer comes whole, whatever the patterns are.
     Source { id: ObjectId, patterns: Vec<Pattern> },
     /// The ConfigMaps, Secrets and ValueLayers that match and that the stack may see.
     Selection { kinds: Vec<SourceKind>, namespace: String, selector: LabelSelector },

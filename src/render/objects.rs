@@ -1,4 +1,4 @@
-//! Cluster objects as values: what is dropped from them, and what a JSONPath picks.
+//! This module makes values of cluster objects: it drops their bookkeeping, and applies a JSONPath.
 
 use serde_json::Value as Json;
 use serde_json_path::JsonPath;
@@ -17,7 +17,7 @@ pub fn name_of(object: &Json) -> &str {
     object["metadata"]["name"].as_str().unwrap_or_default()
 }
 
-/// Copies in order of name, without the bookkeeping that changes with every write.
+/// The copies are in order of name, and lack the bookkeeping that changes with every write.
 pub fn tidy(objects: &[Json]) -> Vec<Json> {
     let mut objects = objects.to_vec();
     objects.sort_by(|a, b| name_of(a).cmp(name_of(b)));
@@ -34,7 +34,7 @@ pub fn tidy(objects: &[Json]) -> Vec<Json> {
     objects
 }
 
-/// Roughly the bytes that a copy takes.
+/// This estimates the bytes that a copy takes.
 pub fn weight(json: &Json) -> u64 {
     let inside = match json {
         Json::String(text) => text.len() as u64,
@@ -45,10 +45,10 @@ pub fn weight(json: &Json) -> u64 {
     inside + size_of::<Json>() as u64
 }
 
-/// A `jsonPath`, or the whole object where there is none.
+/// A picker applies a `jsonPath`, or takes the whole object where there is none.
 pub struct Picker {
     path: Option<JsonPath>,
-    /// Whether the path names one place. This, not the number of results, decides between a value
+    /// A singular path names one place. This, not the number of results, decides between a value
     /// and a list, so that a type never changes with the cluster's state.
     pub is_singular: bool,
 }
@@ -63,7 +63,7 @@ impl Picker {
         self.path.as_ref().map_or_else(|| vec![object], |path| path.query(object).all())
     }
 
-    /// Copies of what is picked from each object. Results may overlap, so their size is checked.
+    /// This copies what is picked from each object. Results may overlap, so their size is checked.
     pub fn pick_all(&self, objects: &[Json], limits: &Limits) -> Result<Vec<Json>, Failure> {
         let mut room = (limits.max_nodes as u64).saturating_mul(size_of::<Json>() as u64);
         let copy = |picked: &Json| {
@@ -77,7 +77,7 @@ impl Picker {
     }
 }
 
-/// Refuses what would take more than about linear time, since a query cannot be interrupted.
+/// This refuses what would take more than about linear time, since a query cannot be interrupted.
 fn parse(text: &str) -> Result<JsonPath, Failure> {
     let invalid = |message: String| Failure::new(Reason::InvalidSpec, message).at("jsonPath");
     let syntax = unquoted(text);
@@ -111,7 +111,7 @@ fn is_singular(text: &str) -> bool {
     !syntax.contains(['*', '?', ':', ',']) && !syntax.contains("..")
 }
 
-/// A path's text without its string literals.
+/// This returns a path's text without its string literals.
 fn unquoted(text: &str) -> String {
     let (mut quote, mut escaped) = (None, false);
     let outside = |c: &char| {

@@ -108,6 +108,11 @@ impl<'a> Prepared<'a> {
             for path in result.as_list().unwrap_or(std::slice::from_ref(&result)) {
                 let path = (path.as_str().filter(|path| (1..=LONGEST_PATH).contains(&path.len())))
                     .ok_or_else(|| failure("this gives no path; make it a string that is not empty, or a list of them"))?;
+                if path.split('/').any(|part| part == "..") && template::is_template(entry) {
+                    return Err(failure(
+                        "a computed path may not hold ..; write it from the root of the source",
+                    ));
+                }
                 self.patterns.push(Pattern::new(path).map_err(|why| why.at(&like.origin))?);
             }
             if self.patterns.len() > MOST_PATHS {

@@ -1,4 +1,4 @@
-//! A ConfigMap, Secret or ValueLayer as files.
+//! This module presents a ConfigMap, Secret or ValueLayer as files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,14 +15,15 @@ pub fn source_from_object(kind: &str, mut object: Json) -> Result<Source, Failur
     let invalid = |message: String| Failure::new(Reason::InvalidValues, message);
     let mut take = |field: &str| object.get_mut(field).map(Json::take).unwrap_or_default();
     let mut meta: Meta = serde_json::from_value(take("metadata")).map_err(|_| {
-        invalid(format!("a {kind} has invalid metadata; quote its labels and annotations"))
+        invalid(format!("this {kind} has invalid metadata; quote its labels and annotations"))
     })?;
     // Another annotation can hold a copy of the whole Secret.
     meta.annotations.retain(|key, _| key.starts_with(names::GROUP));
     let id = meta.id(kind);
 
     let mut files = BTreeMap::new();
-    // With whether each is in base64. As in the API server, stringData overrides data.
+    // Each flag says whether the field is in base64. As in the API server, stringData overrides
+    // data.
     let fields: &[(&str, bool)] = match kind {
         names::SECRET => &[("data", true), ("stringData", false)],
         names::CONFIG_MAP => &[("binaryData", true), ("data", false)],

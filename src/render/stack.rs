@@ -53,6 +53,7 @@ pub struct Rendered {
 
 pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<Step, Failure> {
     stack.validate()?;
+    super::access::refuse_shared_keys(inputs, &stack.metadata.namespace)?;
     let mut tree = Tree::new(prepared::list_rules(&stack.spec.lists)?);
     let mut variables = prepared::prepare(stack, &stack.spec.variables, Position::Variables)?;
     let mut layers = prepared::prepare(stack, &stack.spec.layers, Position::Layers)?;

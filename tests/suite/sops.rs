@@ -11,7 +11,7 @@ user: ann # another
 password: hunter2
 scalars: [yes, "on", 0755, "0755", 1.10, 1.0, 1e30, -3, true, false, null, "", "é🚀\n", 12:30:45]
 times: [2024-01-15, 2024-01-15T10:30:00.50+02:00]
-binary: [!!binary aGVsbG8=, !!binary /+KCQQ==]
+binary: [!!binary aGVsbG8=, !!binary YQ==]
 list:
   # inside a list
   - a
@@ -55,7 +55,7 @@ fn sops(name: &str, content: &str, identity: &str, arguments: &[&str]) -> String
 }
 
 fn open(sealed: &str, keys: &Keys) -> Result<Node, String> {
-    decrypt(sealed.as_bytes(), origin("a.yaml"), keys, Limits::default())
+    decrypt(sealed.as_bytes(), origin("a.yaml"), keys, Limits::default()).map_err(|it| it.message)
 }
 
 #[track_caller]
@@ -83,9 +83,7 @@ fn yaml_decrypts_as_sops_does_whatever_part_is_encrypted() {
         &["--encrypted-comment-regex", "sops:enc"],
         &["--unencrypted-comment-regex", "sops:enc"],
     ] {
-        // sops cannot check its own MAC over binary data that it leaves in the clear.
-        let plain = if flags.is_empty() { PLAIN.into() } else { PLAIN.replace("/+KCQQ==", "YQ==") };
-        assert_agrees(&key, "a.yaml", &plain, flags);
+        assert_agrees(&key, "a.yaml", PLAIN, flags);
     }
 }
 
@@ -162,6 +160,23 @@ fn tampering_is_refused() {
         let error = open(&tampered, &key.keys()).unwrap_err();
         assert_contains(&error, &[expected]);
         assert!(!error.contains("hunter2"), "{error}");
+    }
+}
+
+#[test]
+fn under_mac_only_encrypted_an_alias_may_join_only_clear_values() {
+    let key = KeyPair::new(&[]);
+    let flags = ["--mac-only-encrypted", "--encrypted-regex", "^password$"];
+    let sealed = key.encrypt("a.yaml", "password: hunter2\n", &flags).replacen(": ", ": &p ", 1);
+    let with = |more: &str| open(&format!("{sealed}{more}"), &key.keys());
+    assert_eq!(
+        with("a: &a {k: [1]}\nb: *a"),
+        Ok(read("{password: hunter2, a: {k: [1]}, b: {k: [1]}}"))
+    );
+    for more in
+        ["copy: *p", "*p : key", "a: &a x\ndb: {password: *a}", "    x: &m {password: x}\ndb: *m"]
+    {
+        assert_contains(&with(more).unwrap_err(), &["an alias"]);
     }
 }
 

@@ -1,10 +1,10 @@
-//! Whether a layer stays within the paths that it may set.
+//! This module checks that a layer stays within the paths that it may set.
 
 use super::{Error, ErrorKind, Node, Path, PathPattern, Step};
 
-/// Checks, before merging `over` into `base` at `target`, that it changes nothing outside
-/// `allowed`. On its way to an allowed path a layer may create maps where there is nothing or
-/// null; it may not null or replace a parent.
+/// This checks, before merging `over` into `base` at `target`, that it changes nothing outside
+/// `allowed`. On its way to an allowed path a layer may create maps where there is nothing or null;
+/// it may not null or replace a parent.
 pub fn check_allowed(
     base: &Node,
     target: Option<&Path>,

@@ -1,11 +1,11 @@
-//! The paths at which two trees differ.
+//! This module finds the paths at which two trees differ.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::{Node, Path, Step, Value};
 
-/// A value that was added (no `old`), removed (no `new`) or replaced.
+/// An added value has no `old`, a removed one has no `new`, and a replaced one has both.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Change {
     pub path: Path,
@@ -13,8 +13,8 @@ pub struct Change {
     pub new: Option<Node>,
 }
 
-/// Changes in the order of the output. Maps are compared key by key and lists of one length item
-/// by item; anything else changes whole.
+/// The changes come in the order of the output. Maps are compared key by key and lists of one
+/// length item by item; anything else changes whole.
 pub fn diff(old: &Node, new: &Node) -> Vec<Change> {
     let mut changes = Vec::new();
     compare(Some(old), Some(new), &mut Path::default(), &mut changes);

@@ -1,4 +1,4 @@
-//! A tree to text that depends on its values alone.
+//! This module writes a tree as text that depends on its values alone.
 //!
 //! These bytes are a stored format. Any change to them changes every output, and so upgrades every
 //! release of every user.
@@ -17,21 +17,21 @@ pub struct TooLarge {
     pub max_bytes: usize,
 }
 
-/// Block YAML that Helm 3, Helm 4 and Flux all read back as `root`.
+/// Helm 3, Helm 4 and Flux all read this block YAML back as `root`.
 pub fn emit_yaml(root: &Node, max_bytes: usize) -> Result<String, TooLarge> {
     let mut out = Output { text: String::new(), max_bytes };
     out.yaml(root, 0)?;
     out.finish()
 }
 
-/// Indented JSON, in the part of JSON that those YAML readers accept too.
+/// The JSON is indented, and keeps to what the YAML readers of Helm and Flux accept too.
 pub fn emit_json(root: &Node, max_bytes: usize) -> Result<String, TooLarge> {
     let mut out = Output { text: String::new(), max_bytes };
     out.json(root, 0)?;
     out.finish()
 }
 
-/// A string or a key as the YAML output spells it.
+/// This spells a string or a key as the YAML output does.
 pub fn spell(text: &str) -> Cow<'_, str> {
     if is_safe_unquoted(text) {
         return text.into();
@@ -64,7 +64,7 @@ impl Output {
         Ok(())
     }
 
-    /// Starts where the line stands and leaves its last line open.
+    /// This starts where the line stands and leaves its last line open.
     fn yaml(&mut self, node: &Node, level: usize) -> Result<(), TooLarge> {
         match &node.value {
             Value::Map(map) if !map.is_empty() => self.yaml_map(map, level),
@@ -156,7 +156,7 @@ impl Output {
         Ok(())
     }
 
-    /// Valid as YAML and as JSON.
+    /// The result is valid as YAML and as JSON.
     fn quoted(&mut self, text: &str) -> Result<(), TooLarge> {
         self.room_for(text.len())?;
         self.text.push('"');
@@ -199,7 +199,8 @@ fn needs_escape(c: char) -> bool {
     )
 }
 
-/// Deliberately apart from the parser's idea of a string, which may be refined while this may not.
+/// This test is kept apart from the parser's idea of a string, which may be refined while this may
+/// not.
 fn is_safe_unquoted(text: &str) -> bool {
     const WORDS: [&str; 9] = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     text.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -1,4 +1,4 @@
-//! What is wrong with some values, and where.
+//! An error says what is wrong with some values, and where.
 
 use std::fmt;
 use std::sync::Arc;
@@ -9,9 +9,9 @@ use super::{Node, Origin};
 pub struct Error {
     pub kind: ErrorKind,
     pub origin: Arc<Origin>,
-    /// Counted from 1; 0 if no line is to blame.
+    /// Lines count from 1, and 0 means that no line is to blame.
     pub line: u32,
-    /// Says what to do. May name keys, but never quotes a secret value.
+    /// The message says what to do. It may name keys, but never quotes a secret value.
     pub message: String,
 }
 
@@ -32,7 +32,7 @@ impl Error {
         Self { kind, origin: origin.clone(), line, message: message.into() }
     }
 
-    /// An error at the place where `node` was written.
+    /// The error points to where `node` was written.
     pub fn at(kind: ErrorKind, node: &Node, message: impl Into<String>) -> Self {
         Self::new(kind, &node.origin, node.line, message)
     }

@@ -1,4 +1,4 @@
-//! To and from `serde_json`'s tree.
+//! This module converts to and from `serde_json`'s tree.
 
 use std::sync::Arc;
 
@@ -8,7 +8,7 @@ use super::limits::Budget;
 use super::{Error, ErrorKind, Limits, Node, Number, Origin, Value};
 
 impl Node {
-    /// Secret values are included: mask first where they must not be.
+    /// The result includes secret values, so a caller that shows it must mask them first.
     pub fn to_json(&self) -> Json {
         match &self.value {
             Value::Null => Json::Null,

@@ -1,12 +1,12 @@
-//! How large one file's tree may grow.
+//! Limits bound how large one file's tree may grow.
 
 use super::Node;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Limits {
-    /// Collections inside one another.
+    /// This many collections may lie inside one another.
     pub depth: usize,
-    /// Values, an alias counting as all that it stands for.
+    /// A tree may hold this many values. An alias counts as all that it stands for.
     pub nodes: usize,
 }
 
@@ -20,13 +20,13 @@ impl Default for Limits {
 /// be a small tree that no one can print.
 const BYTES_PER_NODE: usize = 16;
 
-/// What a subtree amounts to when it is written out.
+/// A size is what a subtree amounts to when it is written out.
 #[derive(Clone, Copy, Default)]
 pub(super) struct Size {
     pub nodes: usize,
-    /// Bytes of keys and strings.
+    /// Keys and strings take this many bytes.
     pub text: usize,
-    /// Levels of collections.
+    /// Collections are nested this deep.
     pub height: usize,
 }
 
@@ -44,7 +44,7 @@ impl Size {
     }
 }
 
-/// How much of the limits a tree under construction has used. Errors are messages.
+/// A budget counts how much of the limits a growing tree has used. Its errors are messages.
 pub(super) struct Budget {
     limits: Limits,
     nodes: usize,
@@ -66,7 +66,7 @@ impl Budget {
         ))
     }
 
-    /// Pays for a subtree that is not written out where it stands, inside `depth` collections.
+    /// This pays for a subtree that is not written out where it stands, inside `depth` collections.
     pub fn spend_on_copy(&mut self, size: Size, depth: usize) -> Result<(), String> {
         self.reach(depth + size.height)?;
         self.spend(size.nodes + size.text / BYTES_PER_NODE)

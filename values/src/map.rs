@@ -1,4 +1,4 @@
-//! A map with its keys in byte order, which is the order of the output.
+//! A map keeps its keys in byte order, which is the order of the output.
 //!
 //! Most maps in values have two or three keys, for which a B-tree's block of eleven would make up
 //! most of a tree's memory. So a small map is a sorted list.
@@ -115,7 +115,7 @@ impl Map {
         }
     }
 
-    /// Roughly the bytes that the entries take, less what they point to.
+    /// This estimates the bytes that the entries take, less what they point to.
     pub(super) fn weight(&self) -> usize {
         // A B-tree fills about two thirds of its blocks.
         self.0.as_ref().either(Vec::capacity, |tree| tree.len() * 3 / 2) * size_of::<(Key, Node)>()

@@ -1,32 +1,52 @@
-//! One tree over another: Helm's rule, and the rules for lists that a stack may add.
+//! This module merges one tree over another, by Helm's rule and the rules for lists that a stack
+//! may add.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::ops::Range;
 use std::sync::Arc;
 
-use smol_str::SmolStr;
+use smol_str::{SmolStr, ToSmolStr};
 
 use super::{Error, ErrorKind, Node, Path, PathPattern, Step, Value};
 
-/// The key by which an item asks to remove its match.
+/// An item asks to remove its match with this key.
 const PATCH: &str = "$patch";
 
-/// How many nulls a target path may add to lists in order to reach its indexes.
+/// A target path may add this many nulls to lists in order to reach its indexes.
 const MAX_PADDING: usize = 1000;
 
-/// How the lists at `path` combine. Where several rules match, the last applies.
+/// A rule says how the lists at `path` combine. Where several rules match, the last applies.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct ListRule {
     pub path: PathPattern,
     pub strategy: Strategy,
-    /// The field that identifies an item, for [`Strategy::Merge`].
+    /// This field identifies an item, for [`Strategy::Merge`].
     pub key: Option<String>,
 }
 
 impl ListRule {
-    /// The one of `rules` that applies at `path`.
+    /// This finds the rule that applies at `path`.
     pub fn at<'a>(rules: &'a [Self], path: &Path) -> Option<&'a Self> {
         rules.iter().rfind(|rule| rule.path.matches(path))
     }
+
+    /// This returns `None` if the item's key is absent or no string, number or boolean.
+    pub fn identity(&self, item: &Node) -> Option<Identity> {
+        let (text, is_string) = match &item.get(self.key.as_deref()?)?.value {
+            Value::String(text) => (text.clone(), true),
+            Value::Number(number) => (number.to_smolstr(), false),
+            Value::Bool(flag) => (flag.to_smolstr(), false),
+            _ => return None,
+        };
+        Some(Identity { text, is_string })
+    }
+}
+
+/// Items match if their keys have equal values. `80` and `"80"` differ.
+#[derive(PartialEq, Eq, Hash)]
+pub struct Identity {
+    text: SmolStr,
+    is_string: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -37,42 +57,51 @@ pub enum Strategy {
     Merge,
 }
 
+/// A merge tells its observer of each thing that it does at a path.
+pub enum Edit<'a> {
+    /// The map that holds this path gains the key. Its value is null until it is replaced.
+    Added,
+    /// `old` gives way to `new`, whose children may follow as edits of their own.
+    Replaced { old: Node, new: &'a Node },
+    /// A rule combines this list with the later one, whose file and line it takes.
+    Combined,
+    /// This list gains items at these indexes. They are null until they are replaced.
+    Inserted(Range<usize>),
+    /// This list loses these items, which had these indexes.
+    Deleted(BTreeMap<usize, Node>),
+}
+
 /// Maps merge, and any other value replaces, null too. Only the maps and lists that change are
 /// copied. After an error `base` is half merged.
 pub fn merge(base: &mut Node, over: &Node, rules: &[ListRule]) -> Result<(), Error> {
-    Merger { rules, path: Path::default() }.merge(base, over)
+    merge_at(base, &Path::default(), over, rules)
 }
 
-/// Merges `over` into what is at `path`. As with `helm --set`, missing maps and lists are made,
-/// and a list is padded with nulls up to the index.
+/// This merges `over` into what is at `path`. As with `helm --set`, missing maps and lists are
+/// made, and a list is padded with nulls up to the index.
 pub fn merge_at(
     base: &mut Node,
     path: &Path,
     over: &Node,
     rules: &[ListRule],
 ) -> Result<(), Error> {
-    Merger { rules, path: Path::default() }.descend(base, path.steps(), over, MAX_PADDING)
+    merge_observed(base, path, over, rules, &mut |_, _| {})
 }
 
-fn merge_as_helm(base: &mut Node, over: &Node) {
-    match (&mut base.value, &over.value) {
-        (Value::Map(ours), Value::Map(theirs))
-            if theirs.is_empty() || Arc::ptr_eq(ours, theirs) => {}
-        (Value::Map(ours), Value::Map(theirs)) if !ours.is_empty() => {
-            let ours = Arc::make_mut(ours);
-            for (key, node) in theirs.iter() {
-                match ours.get_mut(key) {
-                    Some(held) => merge_as_helm(held, node),
-                    None => _ = ours.insert(key.clone(), node.clone()),
-                }
-            }
-        }
-        _ => *base = over.clone(),
-    }
+/// This does what [`merge_at`] does, and tells `observer` of each edit.
+pub fn merge_observed(
+    base: &mut Node,
+    path: &Path,
+    over: &Node,
+    rules: &[ListRule],
+    observer: &mut dyn FnMut(&Path, Edit),
+) -> Result<(), Error> {
+    Merger { rules, observer, path: Path::default() }.descend(base, path.steps(), over, MAX_PADDING)
 }
 
 struct Merger<'a> {
     rules: &'a [ListRule],
+    observer: &'a mut dyn FnMut(&Path, Edit),
     path: Path,
 }
 
@@ -81,28 +110,66 @@ impl<'a> Merger<'a> {
         ListRule::at(self.rules, &self.path)
     }
 
+    fn report(&mut self, edit: Edit) {
+        (self.observer)(&self.path, edit);
+    }
+
+    fn replace(&mut self, base: &mut Node, new: Node) {
+        let old = std::mem::replace(base, new);
+        self.report(Edit::Replaced { old, new: base });
+    }
+
     fn merge(&mut self, base: &mut Node, over: &Node) -> Result<(), Error> {
         if let Some(rule) = self.rule() {
             return self.merge_by_rule(base, over, rule);
         }
+        // New subtrees are walked as well, so that rules apply to a first layer too.
         let rules_below = self.rules.iter().any(|rule| rule.path.reaches_below(&self.path));
+        let has_keys = base.as_map().is_some_and(|ours| !ours.is_empty());
         match &over.value {
-            // New subtrees are walked as well, so that rules apply to a first layer too.
-            Value::Map(theirs) if rules_below && !theirs.is_empty() => {
-                if base.as_map().is_none_or(|ours| ours.is_empty()) {
-                    *base = over.with_value(Value::Map(Arc::default()));
+            Value::Map(theirs) if theirs.is_empty() && base.as_map().is_some() => {}
+            Value::Map(theirs) if has_keys || rules_below => {
+                if !has_keys {
+                    self.replace(base, over.with_value(Value::Map(Arc::default())));
                 }
                 for (key, node) in theirs.iter() {
-                    let step = Step::Key(key.clone());
-                    self.merge_child(slot(base, &step, node), node, step)?;
+                    let child = self.enter(base, Step::Key(key.clone()), node);
+                    self.merge(child, node)?;
+                    self.path.pop();
                 }
             }
             Value::List(theirs) if rules_below => {
-                *base = over.with_value(Value::List(Arc::new(self.new_items(theirs, 0)?)));
+                self.replace(base, over.with_value(Value::List(Arc::default())));
+                base.value = Value::List(Arc::new(self.new_items(theirs, 0)?));
             }
-            _ => merge_as_helm(base, over),
+            _ => self.replace(base, over.clone()),
         }
         Ok(())
+    }
+
+    /// This takes `step` into `parent`, which must be that kind of collection. A missing child is
+    /// added as a null from the place of `source`.
+    fn enter<'n>(&mut self, parent: &'n mut Node, step: Step, source: &Node) -> &'n mut Node {
+        let null = || source.with_value(Value::Null);
+        match (&mut parent.value, &step) {
+            (Value::Map(map), Step::Key(key)) => {
+                self.path.push(step.clone());
+                Arc::make_mut(map).get_or_insert_with(key.clone(), || {
+                    self.report(Edit::Added);
+                    null()
+                })
+            }
+            (Value::List(items), &Step::Index(index)) => {
+                let items = Arc::make_mut(items);
+                if index >= items.len() {
+                    self.report(Edit::Inserted(items.len()..index + 1));
+                    items.resize_with(index + 1, null);
+                }
+                self.path.push(step);
+                &mut items[index]
+            }
+            _ => unreachable!("the callers make the parent fit the step"),
+        }
     }
 
     fn merge_child(&mut self, base: &mut Node, over: &Node, step: Step) -> Result<(), Error> {
@@ -112,8 +179,9 @@ impl<'a> Merger<'a> {
         Ok(())
     }
 
-    /// `items` as they enter a list from index `first` on.
+    /// This applies the rules to `items`, which enter a list from index `first` on.
     fn new_items(&mut self, items: &[Node], first: usize) -> Result<Vec<Node>, Error> {
+        self.report(Edit::Inserted(first..first + items.len()));
         let enter = |(item, index): (&Node, usize)| {
             let mut node = item.with_value(Value::Null);
             self.merge_child(&mut node, item, Step::Index(index)).map(|()| node)
@@ -130,73 +198,104 @@ impl<'a> Merger<'a> {
         let theirs = match &over.value {
             Value::List(items) => items,
             Value::Null => {
-                *base = over.clone();
+                self.replace(base, over.clone());
                 return Ok(());
             }
             _ => return Err(self.not_a_list(over, rule)),
         };
-        let mut items = match &mut base.value {
-            Value::List(_) if rule.strategy == Strategy::Replace => Vec::new(),
-            Value::List(items) => Arc::unwrap_or_clone(std::mem::take(items)),
-            Value::Null => Vec::new(),
-            _ => return Err(self.not_a_list(base, rule)),
-        };
         // Which items are left may have been decided by a secret layer.
         let secret = over.secret || base.secret && rule.strategy != Strategy::Replace;
+        let mut items = match &mut base.value {
+            Value::List(items) if rule.strategy != Strategy::Replace => {
+                self.report(Edit::Combined);
+                Arc::unwrap_or_clone(std::mem::take(items))
+            }
+            Value::List(_) | Value::Null => {
+                self.replace(base, over.with_value(Value::List(Arc::default())));
+                Vec::new()
+            }
+            _ => return Err(self.not_a_list(base, rule)),
+        };
         match rule.strategy {
             Strategy::Replace | Strategy::Append => {
                 items.extend(self.new_items(theirs, items.len())?);
             }
             Strategy::Prepend => drop(items.splice(..0, self.new_items(theirs, 0)?)),
-            Strategy::Merge => items = self.merge_by_key(items, theirs, rule)?,
+            Strategy::Merge => self.merge_by_key(&mut items, theirs, rule)?,
         }
         *base = Node { secret, ..over.with_value(Value::List(Arc::new(items))) };
         Ok(())
     }
 
+    /// An item merges only into one of an earlier list, so items of one list never fold together.
     fn merge_by_key(
         &mut self,
-        ours: Vec<Node>,
+        items: &mut Vec<Node>,
         theirs: &[Node],
         rule: &ListRule,
-    ) -> Result<Vec<Node>, Error> {
-        let mut positions = HashMap::with_capacity(ours.len() + theirs.len());
-        for (position, item) in ours.iter().enumerate() {
-            positions.insert(self.identity(item, rule)?, position);
-        }
-        // A deleted item leaves a gap until the end, so that positions hold.
-        let mut items: Vec<Option<Node>> = ours.into_iter().map(Some).collect();
+    ) -> Result<(), Error> {
+        let mut positions: HashMap<Identity, Vec<usize>> = HashMap::with_capacity(theirs.len());
         for item in theirs {
-            let identity = self.identity(item, rule)?;
-            if asks_for_deletion(item)? {
-                if let Some(position) = positions.remove(&identity) {
-                    items[position] = None;
-                }
-                continue;
-            }
-            let position = *positions.entry(identity).or_insert_with(|| {
-                items.push(None);
-                items.len() - 1
-            });
-            let ours = items[position].get_or_insert_with(|| item.with_value(Value::Null));
-            self.merge_child(ours, item, Step::Index(position))?;
+            positions.insert(self.identity(item, rule)?, Vec::new());
         }
-        Ok(items.into_iter().flatten().collect())
+        for (position, item) in items.iter().enumerate() {
+            if let Some(matches) = positions.get_mut(&self.identity(item, rule)?) {
+                matches.push(position);
+            }
+        }
+        let earlier = items.len();
+        // A deleted item stays in the list until the end, so that positions hold.
+        let (mut merged_with, mut deleted) = (HashMap::new(), BTreeMap::new());
+        for item in theirs {
+            let matches = positions.entry(self.identity(item, rule)?).or_default();
+            let deletes = asks_for_deletion(item)?;
+            match matches[..] {
+                [first, second, ..] if deletes || first < earlier => {
+                    let [first, second] = [first, second].map(|at| items[at].place());
+                    let problem = format!("this item matches both {first} and {second}");
+                    return Err(self.ambiguous(item, rule, &problem));
+                }
+                _ if deletes => deleted.extend(matches.pop().map(|at| (at, items[at].clone()))),
+                [at] if at < earlier => {
+                    if let Some(rival) = merged_with.insert(at, item) {
+                        let (rival, both) = (rival.place(), items[at].place());
+                        let problem = format!("this item and {rival} both match {both}");
+                        return Err(self.ambiguous(item, rule, &problem));
+                    }
+                    self.merge_child(&mut items[at], item, Step::Index(at))?;
+                }
+                _ => {
+                    matches.push(items.len());
+                    items.extend(self.new_items(std::slice::from_ref(item), items.len())?);
+                }
+            }
+        }
+        if !deleted.is_empty() {
+            let mut positions = 0..;
+            items.retain(|_| positions.next().is_some_and(|at| !deleted.contains_key(&at)));
+            self.report(Edit::Deleted(deleted));
+        }
+        Ok(())
     }
 
     fn identity(&self, item: &Node, rule: &ListRule) -> Result<Identity, Error> {
-        let key = rule.key.as_deref().unwrap_or_default();
-        let path = &self.path;
-        let message = match item.get(key).map(|node| &node.value) {
-            Some(Value::String(text)) => return Ok(Identity::Text(text.clone())),
-            Some(Value::Number(number)) => return Ok(Identity::Literal(number.to_string())),
-            Some(Value::Bool(flag)) => return Ok(Identity::Literal(flag.to_string())),
-            Some(Value::List(_) | Value::Map(_)) => {
-                format!("{path} is merged by '{key}', which must be a string, number or boolean")
-            }
-            _ => format!("{path} is merged by '{key}', which this item lacks; give it one"),
-        };
-        Err(Error::at(ErrorKind::Invalid, item, message))
+        rule.identity(item).ok_or_else(|| {
+            let key = rule.key.as_deref().unwrap_or_default();
+            let problem = match item.get(key) {
+                Some(value) if !value.is_null() => "must be a string, number or boolean",
+                _ => "this item lacks; give it one",
+            };
+            let message = format!("{} is merged by '{key}', which {problem}", self.path);
+            Error::at(ErrorKind::Invalid, item, message)
+        })
+    }
+
+    fn ambiguous(&self, item: &Node, rule: &ListRule, problem: &str) -> Error {
+        let (path, key) = (&self.path, rule.key.as_deref().unwrap_or_default());
+        let message = format!(
+            "{path} is merged by '{key}', and {problem}; merge by a key that tells them apart"
+        );
+        Error::at(ErrorKind::Invalid, item, message)
     }
 
     fn not_a_list(&self, node: &Node, rule: &ListRule) -> Error {
@@ -224,13 +323,12 @@ impl<'a> Merger<'a> {
             (_, _, Some(rule)) => return Err(self.not_a_list(base, rule)),
             _ => 0,
         };
-        self.path.push(step.clone());
         let Some(padding_left) = padding_left.checked_sub(padding) else {
-            let message =
-                format!("{} is far beyond the end of its list; lower the index", self.path);
+            let path = self.path.join(step.clone());
+            let message = format!("{path} is far beyond the end of its list; lower the index");
             return Err(Error::at(ErrorKind::Limit, over, message));
         };
-        let child = slot(base, step, over);
+        let child = self.enter(base, step.clone(), over);
         self.descend(child, rest, over, padding_left)?;
         if rule.is_some_and(|rule| rule.strategy == Strategy::Merge) && child.get(PATCH).is_some() {
             let message =
@@ -241,9 +339,9 @@ impl<'a> Merger<'a> {
         Ok(())
     }
 
-    /// Makes `base` the kind of collection that `step` enters. Like Helm, this discards no value
-    /// but a list item that must become a map.
-    fn make_room(&self, base: &mut Node, step: &Step, over: &Node) -> Result<(), Error> {
+    /// This makes `base` the kind of collection that `step` enters. Like Helm, this discards no
+    /// value but a list item that must become a map.
+    fn make_room(&mut self, base: &mut Node, step: &Step, over: &Node) -> Result<(), Error> {
         let is_item = matches!(self.path.steps().last(), Some(Step::Index(_)));
         let empty = match (step, &base.value) {
             (Step::Key(_), Value::Map(_)) | (Step::Index(_), Value::List(_)) => return Ok(()),
@@ -260,16 +358,9 @@ impl<'a> Merger<'a> {
                 return Err(Error::at(ErrorKind::Invalid, over, message));
             }
         };
-        *base = over.with_value(empty);
+        self.replace(base, over.with_value(empty));
         Ok(())
     }
-}
-
-/// The value of an item's key. `80` and `"80"` differ.
-#[derive(PartialEq, Eq, Hash)]
-enum Identity {
-    Text(SmolStr),
-    Literal(String),
 }
 
 fn asks_for_deletion(item: &Node) -> Result<bool, Error> {
@@ -280,22 +371,5 @@ fn asks_for_deletion(item: &Node) -> Result<bool, Error> {
             let message = format!("{PATCH} can only be 'delete'; correct or remove it");
             Err(Error::at(ErrorKind::Invalid, patch, message))
         }
-    }
-}
-
-/// The child of `parent` at `step`, added as a null from `source`'s place if it is missing.
-/// `parent` is the collection that `step` enters.
-fn slot<'a>(parent: &'a mut Node, step: &Step, source: &Node) -> &'a mut Node {
-    let null = || source.with_value(Value::Null);
-    match (&mut parent.value, step) {
-        (Value::Map(map), Step::Key(key)) => {
-            Arc::make_mut(map).get_or_insert_with(key.clone(), null)
-        }
-        (Value::List(items), Step::Index(index)) => {
-            let items = Arc::make_mut(items);
-            items.resize_with(items.len().max(index + 1), null);
-            &mut items[*index]
-        }
-        _ => unreachable!("the callers make the parent fit the step"),
     }
 }

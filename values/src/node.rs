@@ -1,4 +1,4 @@
-//! The tree: every node knows where it was written and whether it is secret.
+//! Every node of the tree knows where it was written and whether it is secret.
 
 use std::convert::Infallible;
 use std::fmt;
@@ -8,27 +8,28 @@ use smol_str::SmolStr;
 
 use super::Map;
 
-/// What stands in for a secret value.
+/// This text stands in for a secret value.
 pub const MASK: &str = "***";
-/// Stands for a secret value that does not exist yet. It hides nothing, so it is never masked.
+/// This text stands for a secret value that does not exist yet. It hides nothing, so it is never
+/// masked.
 pub const PLACEHOLDER: &str = "<generated in the cluster>";
 
-/// The file that a node came from.
+/// An origin names the file that a node came from.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
 pub struct Origin {
-    /// What holds the file, such as `GitRepository/platform`. Empty for a plain file.
+    /// The source holds the file, as in `GitRepository/platform`. It is empty for a plain file.
     pub source: String,
     pub file: String,
 }
 
-/// A value and its provenance. Cloning is cheap: collections are shared.
+/// A node is a value with its provenance. Cloning is cheap, since collections are shared.
 #[derive(Clone)]
 pub struct Node {
     pub value: Value,
     pub origin: Arc<Origin>,
-    /// Counted from 1; 0 where there is no text, as for native inline values.
+    /// Lines count from 1. The line is 0 where there is no text, as for native inline values.
     pub line: u32,
-    /// Whether this node itself is secret. A collection may hold secret nodes without being so.
+    /// A collection may hold secret nodes without being secret itself.
     pub secret: bool,
 }
 
@@ -52,7 +53,7 @@ pub enum Number {
 }
 
 impl Origin {
-    /// `<source> <file>:<line>`, less the parts that are absent.
+    /// The form is `<source> <file>:<line>`, less the parts that are absent.
     pub fn at(&self, line: u32) -> String {
         if line == 0 { self.to_string() } else { format!("{self}:{line}") }
     }
@@ -70,12 +71,12 @@ impl Node {
         Self { value: Value::Map(Arc::default()), origin, line: 0, secret: false }
     }
 
-    /// Another value with this node's provenance and secrecy.
+    /// The new node keeps this node's provenance and secrecy.
     pub fn with_value(&self, value: Value) -> Self {
         Self { value, origin: self.origin.clone(), line: self.line, secret: self.secret }
     }
 
-    /// Where this node was written, for a message.
+    /// Messages use this to say where the node was written.
     pub fn place(&self) -> String {
         self.origin.at(self.line)
     }
@@ -104,7 +105,7 @@ impl Node {
         matches!(self.value, Value::Null)
     }
 
-    /// The type, as a message names it: "a map".
+    /// Messages name the type in these words.
     pub fn kind(&self) -> &'static str {
         match self.value {
             Value::Null => "null",
@@ -116,23 +117,23 @@ impl Node {
         }
     }
 
-    /// A list's items or a map's values.
+    /// The children are a list's items or a map's values.
     pub fn children(&self) -> impl Iterator<Item = &Node> {
         let entries = self.as_map().into_iter().flat_map(Map::values);
         entries.chain(self.as_list().unwrap_or_default())
     }
 
-    /// How many values this is, itself included.
+    /// The count includes this node and all below it.
     pub fn count(&self) -> usize {
         1 + self.children().map(Node::count).sum::<usize>()
     }
 
-    /// Whether this node or any below it is secret.
+    /// This tells whether this node or any below it is secret.
     pub fn has_secret(&self) -> bool {
         self.secret || self.children().any(Node::has_secret)
     }
 
-    /// A copy with [`MASK`] for every secret scalar. Keys, provenance and secrecy stay.
+    /// The copy has [`MASK`] for every secret scalar. Keys, provenance and secrecy stay.
     pub fn masked(&self) -> Node {
         match &self.value {
             Value::List(_) | Value::Map(_) => self.map_children(Node::masked),
@@ -143,12 +144,12 @@ impl Node {
         }
     }
 
-    /// A copy in which every node is secret.
+    /// Every node of the copy is secret.
     pub fn classified(&self) -> Node {
         Node { secret: true, ..self.map_children(Node::classified) }
     }
 
-    /// A copy with each item or map value replaced.
+    /// The copy has each item or map value replaced.
     pub fn map_children(&self, mut change: impl FnMut(&Node) -> Node) -> Node {
         let Ok(node) = self.try_map_children(|child| Ok::<_, Infallible>(change(child)));
         node
@@ -170,7 +171,8 @@ impl Node {
         }))
     }
 
-    /// Roughly the bytes of heap that this node keeps alive. Shared subtrees count each time.
+    /// This estimates the bytes of heap that this node keeps alive. Shared subtrees count each
+    /// time.
     pub fn weight(&self) -> usize {
         const ARC: usize = 2 * size_of::<usize>();
         let of_text = |text: &SmolStr| if text.is_heap_allocated() { ARC + text.len() } else { 0 };
@@ -226,7 +228,7 @@ impl fmt::Debug for Node {
 const EXACT_BELOW: f64 = (1u64 << 53) as f64;
 
 impl Number {
-    /// The one form of this number: `Signed` wherever that is exact.
+    /// Each number has one form, which is `Signed` wherever that is exact.
     pub fn canonical(self) -> Self {
         match self {
             Self::Unsigned(n) => i64::try_from(n).map_or(self, Self::Signed),
@@ -236,7 +238,7 @@ impl Number {
         }
     }
 
-    /// The number as Helm holds it.
+    /// Helm holds every number in this form.
     pub fn as_f64(self) -> f64 {
         match self {
             Self::Signed(n) => n as f64,
@@ -257,8 +259,8 @@ impl PartialEq for Number {
     }
 }
 
-/// The spelling in the output. An exponent comes with a point and a sign, without which readers
-/// of YAML 1.1 take it for a string.
+/// The output spells numbers this way. An exponent comes with a point and a sign, without which
+/// readers of YAML 1.1 take it for a string.
 impl fmt::Display for Number {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.canonical() {

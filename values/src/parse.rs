@@ -1,4 +1,4 @@
-//! YAML events to a tree, as Helm 4 reads a values file.
+//! This module builds a tree from YAML events, as Helm 4 reads a values file.
 
 use std::collections::{BTreeSet, HashMap};
 use std::ops::Range;
@@ -6,44 +6,46 @@ use std::sync::Arc;
 
 use libyaml_safer::{EventData, ScalarStyle};
 
-use super::events::{Events, decode, surviving_parser};
+use super::events::{Events, surviving_parser};
 use super::limits::{Budget, Size};
-use super::{Error, ErrorKind, Limits, Map, Node, Origin, Path, Step, Value, merge, scalar};
+use super::{
+    Error, ErrorKind, Limits, Map, Node, Origin, Path, Step, Value, decode, merge, scalar,
+};
 
-/// A scalar as it was written.
+/// A hook sees each scalar as it was written.
 pub struct Scalar<'a> {
-    /// With quotes and escapes undone.
+    /// Quotes and escapes are already undone.
     pub text: &'a str,
-    /// Unquoted and untagged, so that its text decides its type.
+    /// A plain scalar is unquoted and untagged, so its text decides its type.
     pub plain: bool,
     pub key: bool,
     pub line: u32,
-    /// Where it is written, `<<` included; for a key, the path of its map.
+    /// The path includes any `<<`. A key has the path of its map.
     pub path: &'a Path,
     events: &'a Events<'a>,
 }
 
 impl Scalar<'_> {
-    /// The bytes that it covers in the text, once that is UTF-8.
+    /// The scalar covers these bytes of the text, once that is UTF-8.
     pub fn span(&self) -> Range<usize> {
         self.events.span()
     }
 }
 
-/// Looks on as a file is read, in the order of the text.
+/// A hook looks on as a file is read, in the order of the text.
 pub trait Hook {
-    /// Sees each scalar with the node that Helm makes of it, and may give another in its place.
-    /// That one counts against the limits. If it becomes a key, its secrecy is lost.
+    /// This sees each scalar with the node that Helm makes of it, and may give another in its
+    /// place. That one counts against the limits. If it becomes a key, its secrecy is lost.
     fn scalar(&mut self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, Error>;
 
     /// The key at `path` on `line` discards the one on `earlier_line`.
     fn duplicate_key(&mut self, _path: &Path, _earlier_line: u32, _line: u32) {}
 
-    /// An alias repeats scalars, which are not shown again.
-    fn alias(&mut self, _line: u32) {}
+    /// An alias puts `node` at `path`. Its scalars are not shown again.
+    fn alias(&mut self, _path: &Path, _node: &Node) {}
 }
 
-/// Reads a values file: a map, its documents merged in order.
+/// This reads a values file: a map, its documents merged in order.
 pub fn parse(
     bytes: &[u8],
     origin: Arc<Origin>,
@@ -53,18 +55,7 @@ pub fn parse(
     merge_documents(read(bytes, &origin, secret, limits, None)?, origin)
 }
 
-/// [`parse`], with a hook.
-pub fn parse_with(
-    bytes: &[u8],
-    origin: Arc<Origin>,
-    secret: bool,
-    limits: Limits,
-    hook: &mut dyn Hook,
-) -> Result<Node, Error> {
-    merge_documents(read(bytes, &origin, secret, limits, Some(hook))?, origin)
-}
-
-/// Reads each document that is not empty or null, whatever its root is.
+/// This reads each document that is not empty or null, whatever its root is.
 pub fn parse_documents(
     bytes: &[u8],
     origin: Arc<Origin>,
@@ -74,7 +65,7 @@ pub fn parse_documents(
     read(bytes, &origin, secret, limits, None)
 }
 
-/// [`parse_documents`], with a hook.
+/// This does what [`parse_documents`] does, with a hook.
 pub fn parse_documents_with(
     bytes: &[u8],
     origin: Arc<Origin>,
@@ -85,7 +76,7 @@ pub fn parse_documents_with(
     read(bytes, &origin, secret, limits, Some(hook))
 }
 
-/// Makes one map of a values file's documents.
+/// This makes one map of a values file's documents.
 pub fn merge_documents(documents: Vec<Node>, origin: Arc<Origin>) -> Result<Node, Error> {
     let mut merged = Node::empty_map(origin);
     for document in documents {
@@ -132,7 +123,7 @@ struct Reader<'a> {
     hook: Option<&'a mut dyn Hook>,
     budget: Budget,
     anchors: HashMap<String, Node>,
-    /// Kept only for a hook.
+    /// The path is kept only for a hook.
     path: Path,
     saw_non_finite: bool,
 }
@@ -153,7 +144,7 @@ impl Reader<'_> {
         self.anchors = HashMap::new();
         let event = self.events.next()?;
         let root = self.node(event, 0, false)?;
-        // Checked last, since Helm lets a duplicate key hide one.
+        // This check comes last, since Helm lets a duplicate key hide an infinity.
         if let Some(node) = self.saw_non_finite.then(|| find_non_finite(&root)).flatten() {
             let message = "Helm cannot take an infinity or NaN; quote it if it is meant as text";
             return Err(Error::at(ErrorKind::Invalid, node, message));
@@ -161,7 +152,7 @@ impl Reader<'_> {
         Ok(Some(root).filter(|root| !root.is_null()))
     }
 
-    /// Reads the node that `event` starts, inside `depth` collections.
+    /// This reads the node that `event` starts, inside `depth` collections.
     fn node(&mut self, event: EventData, depth: usize, key: bool) -> Result<Node, Error> {
         let line = self.events.line;
         if !key {
@@ -206,11 +197,11 @@ impl Reader<'_> {
             );
             return Err(self.error(ErrorKind::Invalid, message));
         };
-        let line = self.events.line;
+        let node = self.admit(Node { line: self.events.line, ..node }, depth)?;
         if let Some(hook) = &mut self.hook {
-            hook.alias(line);
+            hook.alias(&self.path, &node);
         }
-        self.admit(Node { line, ..node }, depth)
+        Ok(node)
     }
 
     /// Measuring takes as long as the node is large, which is what it is then charged.
@@ -244,7 +235,7 @@ impl Reader<'_> {
         Ok(node)
     }
 
-    /// Reads a node one step further down the path.
+    /// This reads a node one step further down the path.
     fn child(
         &mut self,
         event: EventData,
@@ -304,7 +295,7 @@ impl Reader<'_> {
         }
     }
 
-    /// Reads the value of `<<`: a map, or a written-out list of maps of which the first wins.
+    /// This reads the value of `<<`: a map, or a written-out list of maps of which the first wins.
     fn entries_to_merge(&mut self, depth: usize) -> Result<Map, Error> {
         let event = self.events.next()?;
         let written_out = matches!(event, EventData::SequenceStart { .. });

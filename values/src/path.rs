@@ -1,4 +1,4 @@
-//! Paths into a tree, in the syntax of `helm --set`, and patterns over them.
+//! Paths lead into a tree, in the syntax of `helm --set`. Patterns match them.
 
 use std::fmt::{self, Write};
 use std::str::FromStr;
@@ -16,11 +16,11 @@ pub enum Step {
     Index(usize),
 }
 
-/// Such as `a.b[0].example\.com/name`. The default is the root, which prints as nothing.
+/// A path looks like `a.b[0].example\.com/name`. The default is the root, which prints as nothing.
 #[derive(Debug, Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Path(Vec<Step>);
 
-/// A path in which `*` or `[*]` is any one key or list item. `\*` is the key `*`.
+/// A pattern is a path in which `*` or `[*]` is any one key or list item. `\*` is the key `*`.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub struct PathPattern(Vec<Option<Step>>);
 
@@ -62,7 +62,7 @@ impl Path {
         self.0.iter().try_fold(root, |node, step| step.get(node))
     }
 
-    /// The path as a sentence names it, the root included.
+    /// A sentence can use these words for any path, the root included.
     pub fn in_words(&self) -> String {
         if self.is_root() { "the top level".into() } else { self.to_string() }
     }
@@ -79,12 +79,12 @@ impl PathPattern {
         self.0.len() == path.0.len() && self.agrees_with(path)
     }
 
-    /// Whether `path` is a match or lies inside one.
+    /// This tells whether `path` is a match or lies inside one.
     pub fn covers(&self, path: &Path) -> bool {
         self.0.len() <= path.0.len() && self.agrees_with(path)
     }
 
-    /// Whether a match could lie inside `path`.
+    /// This tells whether a match could lie inside `path`.
     pub fn reaches_below(&self, path: &Path) -> bool {
         self.0.len() > path.0.len() && self.agrees_with(path)
     }

@@ -1,4 +1,4 @@
-//! What a scalar's text means to Helm: YAML 1.1 as Go reads it. Errors are messages.
+//! Helm gives a scalar the meaning that Go's reader of YAML 1.1 does. Errors are messages.
 
 use std::borrow::Cow;
 
@@ -26,7 +26,7 @@ pub(super) fn resolve(text: &str, plain: bool, tag: Option<&str>) -> Result<Valu
         }
         ("null" | "bool" | "int" | "float", _) => None,
         ("timestamp", _) => is_timestamp(text).then(string),
-        ("binary", _) => binary(text),
+        ("binary", _) => Some(binary(text)?),
         // Helm makes `password: !abc123` an empty string.
         _ if plain && text.is_empty() => {
             return Err("a value that starts with ! is read as a tag and lost; quote it".into());
@@ -36,8 +36,8 @@ pub(super) fn resolve(text: &str, plain: bool, tag: Option<&str>) -> Result<Valu
     value.ok_or_else(|| format!("the value is not a valid !!{name}; correct it or drop the tag"))
 }
 
-/// The meaning of unquoted text, unless that is a string.
-pub(super) fn typed(text: &str) -> Option<Value> {
+/// The result is `None` for unquoted text that means a string.
+fn typed(text: &str) -> Option<Value> {
     let float = |n| Some(Value::Number(Number::Float(n)));
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Some(Value::Null),
@@ -95,7 +95,7 @@ fn integer(text: &str) -> Option<Number> {
     }
 }
 
-/// A date, alone or with `T`, a time and a zone, or with a space and a time.
+/// A timestamp is a date, alone or with `T`, a time and a zone, or with a space and a time.
 fn is_timestamp(text: &str) -> bool {
     let within = |text: &str, separator: char, bounds: &[(u32, u32)]| {
         let fits = |(field, (low, high)): (&str, &(u32, u32))| {
@@ -122,25 +122,18 @@ fn is_timestamp(text: &str) -> bool {
     }
 }
 
-fn binary(text: &str) -> Option<Value> {
+/// Helm replaces the bytes that are not UTF-8, which ruins the data without a word.
+fn binary(text: &str) -> Result<Value, &'static str> {
     let config = GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true);
     let engine = GeneralPurpose::new(&base64::alphabet::STANDARD, config);
-    let bytes = engine.decode(text.replace(['\r', '\n'], "")).ok()?;
-    Some(string_from_bytes(&bytes))
+    let bytes = (engine.decode(text.replace(['\r', '\n'], "")))
+        .map_err(|_| "the value is not a valid !!binary; correct it or drop the tag")?;
+    let text = String::from_utf8(bytes)
+        .map_err(|_| "this !!binary is not UTF-8, and values hold only text; drop the tag to keep it as base64")?;
+    Ok(Value::String(text.into()))
 }
 
-/// What Helm makes of binary data. It replaces each bad byte, where `from_utf8_lossy` would replace
-/// a run of them.
-pub fn string_from_bytes(bytes: &[u8]) -> Value {
-    let mut decoded = String::new();
-    for chunk in bytes.utf8_chunks() {
-        decoded.push_str(chunk.valid());
-        decoded.extend(chunk.invalid().iter().map(|_| char::REPLACEMENT_CHARACTER));
-    }
-    Value::String(decoded.into())
-}
-
-/// The string that Helm makes of a key.
+/// Helm makes a string of every key.
 pub(super) fn key(value: Value) -> Result<SmolStr, &'static str> {
     match value {
         Value::String(text) => Ok(text),
@@ -155,7 +148,7 @@ pub(super) fn key(value: Value) -> Result<SmolStr, &'static str> {
     }
 }
 
-/// Go's `%g` for a float32.
+/// This matches Go's `%g` for a float32.
 fn float_key(n: f32) -> String {
     let scientific = format!("{n:e}");
     let parts = scientific.split_once('e');

@@ -1,4 +1,4 @@
-//! Places where Helm reads a file otherwise than its author is likely to expect.
+//! A surprise is a place where Helm reads a file otherwise than its author is likely to expect.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,10 +12,10 @@ const MOST_IN_A_FILE: usize = 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Surprise {
-    /// The source and the name of the file.
+    /// This names both the source and the file.
     pub file: String,
     pub line: u32,
-    /// May quote the value.
+    /// The message may quote the value.
     pub message: String,
 }
 
@@ -23,12 +23,12 @@ pub struct Surprise {
 pub struct Surprises(Mutex<BTreeSet<Surprise>>);
 
 impl Surprises {
-    /// A hook for one file, which looks only at the paths that `covers` accepts.
+    /// The hook serves one file, and looks only at the paths that `covers` accepts.
     pub fn watch<'a>(&'a self, origin: &'a Arc<Origin>, covers: fn(&Path) -> bool) -> impl Hook {
         Watcher { all: self, origin, covers, found: 0 }
     }
 
-    /// Those found since the last call, by file and line.
+    /// This returns the surprises found since the last call, by file and line.
     pub fn take(&self) -> BTreeSet<Surprise> {
         std::mem::take(&mut self.0.lock())
     }
@@ -99,7 +99,7 @@ fn judge(scalar: &Scalar, value: &Value) -> Option<String> {
     Some(format!("Helm reads {text} as {read_as}; quote it if it is text, or else write {read_as}"))
 }
 
-/// As in YAML that was copied from a web page.
+/// Such spaces are common in YAML that was copied from a web page.
 fn has_false_space(text: &str) -> bool {
     !text.is_ascii() && (text.starts_with('\u{a0}') || text.contains(":\u{a0}"))
 }
@@ -115,7 +115,7 @@ fn misleads(text: &str, number: Number, name: impl Fn() -> String) -> bool {
             && (looks_like_one || ["tag", "version"].iter().any(|end| name().ends_with(end)));
     }
     if !digits.bytes().all(|byte| byte.is_ascii_digit()) {
-        // A short commit hash such as 12e4567, or an address in hexadecimal.
+        // This may be a short commit hash such as 12e4567, or an address in hexadecimal.
         return digits.starts_with("0x") || digits.contains(['e', 'E']) && !digits.contains('-');
     }
     let is_rounded = Number::Float(number.as_f64()) != number.canonical() || digits.len() > 19;
@@ -123,7 +123,8 @@ fn misleads(text: &str, number: Number, name: impl Fn() -> String) -> bool {
     is_rounded || digits.len() > 1 && digits.starts_with('0') && name() != "defaultmode"
 }
 
-/// The first `${NAME}` in a single word. Scripts, and templates for other programs, have spaces.
+/// This finds the first `${NAME}` in a single word. Scripts, and templates for other programs, have
+/// spaces.
 fn variable(text: &str) -> Option<&str> {
     let rest = &text[text.find('$')?..];
     let variable = &rest[..=rest.find('}')?];

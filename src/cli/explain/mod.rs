@@ -1,5 +1,6 @@
-//! `valfold explain`: each value, where it was set, what it overrode and what hides it.
+//! `valfold explain` shows each value, where it was set, what it overrode and what hides it.
 
+mod history;
 mod redundant;
 mod text;
 mod trace;
@@ -38,8 +39,8 @@ pub struct Args {
     inputs: manifests::Args,
 }
 
-/// All that is known of one stack.
-struct Account<'a> {
+/// An explanation holds all that is known of one stack.
+struct Explanation<'a> {
     stack: &'a ValueStack,
     rendered: &'a Rendered,
     releases: &'a [Release],
@@ -76,7 +77,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 #[derive(Default)]
-struct Report {
+struct StackOutput {
     text: String,
     json: Json,
     is_set: bool,
@@ -84,18 +85,15 @@ struct Report {
 }
 
 impl Args {
-    fn explain(&self, local: &Local, id: &ObjectId) -> Result<Report, Error> {
+    fn explain(&self, local: &Local, id: &ObjectId) -> Result<StackOutput, Error> {
         let (stack, rendered) = (local.stack(id)?, local.render(id)?);
-        let stages = trace::stages(&rendered)?;
-        let mut report = Report::default();
-        let releases = stages.last().map(|root| releases(local, &stack, root)).transpose();
-        let releases = releases.unwrap_or_else(|failure| {
-            report
-                .warnings
-                .push(format!("{id}: cannot tell what releases hide: {}", failure.message));
-            None
+        let merged = history::replay(&rendered)?;
+        let mut report = StackOutput::default();
+        let releases = releases(local, &stack, &merged.0).unwrap_or_else(|failure| {
+            let warning = format!("{id}: cannot tell what releases hide: {}", failure.message);
+            report.warnings.push(warning);
+            Vec::new()
         });
-        let releases = releases.unwrap_or_default();
         report
             .warnings
             .extend(releases.iter().filter(|it| it.partial).map(|Release { name, .. }| {
@@ -104,14 +102,14 @@ impl Args {
             )
         }));
         let key = self.key.as_ref();
-        let entries = &trace::entries(&rendered, &stages, &releases, key);
-        let account =
-            Account { stack: &stack, rendered: &rendered, releases: &releases, entries, key };
+        let entries = &trace::entries(&merged, &rendered.rules, &releases, key);
+        let explanation =
+            Explanation { stack: &stack, rendered: &rendered, releases: &releases, entries, key };
         report.is_set =
             key.is_some_and(|key| with_paths(entries).any(|(path, _)| key.covers(&path)));
         match self.output {
-            Output::Text => report.text = text::write(&account),
-            Output::Json => report.json = account.to_json(),
+            Output::Text => report.text = text::write(&explanation),
+            Output::Json => report.json = explanation.to_json(),
         }
         Ok(report)
     }
@@ -137,7 +135,7 @@ fn with_paths<'e, 'a>(entries: &'e [Entry<'a>]) -> impl Iterator<Item = (Path, &
     })
 }
 
-/// A value and where it was written, for `-o json`.
+/// `-o json` gives each value with where it was written.
 fn located(node: &Node) -> Json {
     json!({
         "value": node.masked().to_json(),
@@ -148,8 +146,8 @@ fn located(node: &Node) -> Json {
     })
 }
 
-impl Account<'_> {
-    /// The index in `spec.layers`.
+impl Explanation<'_> {
+    /// This returns an index in `spec.layers`.
     fn layer(&self, version: &Version) -> usize {
         layer_index(self.rendered.applied[version.stage].layer)
     }
@@ -176,14 +174,14 @@ impl Account<'_> {
                 .collect();
             json
         };
-        let told = with_paths(self.entries).filter(|(_, it)| it.is_leaf() || it.has_history());
+        let listed = with_paths(self.entries).filter(|(_, it)| it.is_leaf() || it.has_history());
         let mut json = json!({
             "namespace": self.stack.metadata.namespace,
             "name": self.stack.metadata.name,
             "output": self.stack.output_id().seen_from(&self.stack.metadata.namespace),
             "releases": Vec::from_iter(self.releases.iter().map(|release| &release.name)),
         });
-        json["values"] = told.map(value).collect();
+        json["values"] = listed.map(value).collect();
         json
     }
 }

@@ -1,27 +1,28 @@
-//! `explain --redundant`: lines that only repeat what earlier layers set.
+//! `explain --redundant` lists the lines that only repeat what earlier layers set.
 //!
 //! All of them can be deleted at once. A line that any of the stacks needs is never listed.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{located, trace};
+use super::located;
 use crate::api::{Failure, ObjectId};
 use crate::cli::streams::{self, Output};
 use crate::cli::style::{self, Palette, Tint};
 use crate::cli::{Outcome, manifests, status};
 use crate::render::Rendered;
-use crate::values::{ListRule, Node, Path, Step, Strategy};
+use crate::values::{ListRule, Node, Path, Step, Strategy, Value};
 use crate::workspace::local::Local;
 
-const GLIMPSE: usize = 60;
+const PREVIEW_LENGTH: usize = 60;
 
-/// A source without its namespace, which only readers elsewhere name; a file; a line. Inline values
-/// have no lines, so they go by path.
+/// A line is known by its source, file and number. The source lacks its namespace, which only
+/// readers elsewhere name. Inline values have no lines, so they go by path.
 type Line = (String, String, u32, Path);
 
-/// One key of a layer. Those below it follow.
+/// In a list of a layer's keys, each is followed by its descendants.
 struct Key {
     line: Line,
     path: Path,
@@ -42,11 +43,11 @@ pub fn report(local: &Local, ids: &[ObjectId], output: Output) -> Outcome {
     let mut found = BTreeMap::new();
     for mut keys in stacks.iter().map(Vec::as_slice) {
         while let Some(key) = keys.first() {
-            let is_spare = keys[..=key.descendants].iter().all(|it| !needed.contains(&it.line));
-            if is_spare {
+            let is_redundant = keys[..=key.descendants].iter().all(|it| !needed.contains(&it.line));
+            if is_redundant {
                 found.entry(&key.line).or_insert(key);
             }
-            keys = &keys[if is_spare { key.descendants + 1 } else { 1 }..];
+            keys = &keys[if is_redundant { key.descendants + 1 } else { 1 }..];
         }
     }
 
@@ -60,7 +61,8 @@ pub fn report(local: &Local, ids: &[ObjectId], output: Output) -> Outcome {
     } else {
         let palette = Palette::stdout();
         let line = |Key { path, node, .. }: &Key| {
-            let setting = format!("{path}: {}", style::shorten(&style::inline(node), GLIMPSE));
+            let setting =
+                format!("{path}: {}", style::shorten(&style::inline(node), PREVIEW_LENGTH));
             let place = node.place();
             format!("{}: {}\n", palette.paint(Tint::Cyan, &place), style::printable(&setting))
         };
@@ -76,12 +78,12 @@ pub fn report(local: &Local, ids: &[ObjectId], output: Output) -> Outcome {
 }
 
 fn keys(rendered: &Rendered) -> Result<Vec<Key>, Failure> {
-    let stages = trace::stages(rendered)?;
+    let mut root = Node::empty_map(Arc::default());
     let mut walk = Walk { rules: &rendered.rules, path: Path::default(), keys: Vec::new() };
-    for (index, (applied, after)) in rendered.applied.iter().zip(&stages).enumerate() {
+    for applied in &rendered.applied {
         walk.path = applied.target.clone().unwrap_or_default();
-        let before = index.checked_sub(1).and_then(|index| walk.path.get(&stages[index]));
-        walk.children(&applied.values, before, walk.path.get(after), None);
+        walk.children(&applied.values, walk.path.get(&root), None);
+        applied.merge_into(&mut root, &rendered.rules)?;
     }
     Ok(walk.keys)
 }
@@ -93,36 +95,51 @@ struct Walk<'a> {
 }
 
 impl Walk<'_> {
-    /// `identity` is the key that this item needs for as long as it has any other.
-    fn children(
-        &mut self,
-        set: &Node,
-        before: Option<&Node>,
-        after: Option<&Node>,
-        identity: Option<&str>,
-    ) {
-        for (name, node) in set.as_map().into_iter().flatten() {
-            let [old, new] = [before, after].map(|map| map?.get(name));
-            let old = old.filter(|_| identity != Some(name) || before == after);
-            self.key(Step::Key(name.clone()), node, old, new, None);
-        }
-        let Some(items) = set.as_list() else { return };
-        let rule = ListRule::at(self.rules, &self.path).filter(|it| it.strategy == Strategy::Merge);
-        let Some(key) = rule.and_then(|rule| rule.key.as_deref()) else {
-            if before != after {
-                // A list that differs is needed whole, and its items may be anchors.
-                let whole = |(index, item)| self.key(Step::Index(index), item, None, None, None);
-                items.iter().enumerate().for_each(whole);
+    /// This records the keys inside `set`, and tells whether merging it leaves `before` as it is.
+    /// An item needs its `merge_key` for as long as it needs any other.
+    fn children(&mut self, set: &Node, before: Option<&Node>, merge_key: Option<&str>) -> bool {
+        match &set.value {
+            Value::Map(map) => {
+                let mut entries = Vec::from_iter(map.iter());
+                entries.sort_by_key(|(name, _)| merge_key == Some(name));
+                let mut repeats = before.is_some_and(|before| before.as_map().is_some());
+                for (name, node) in entries {
+                    let old = before.filter(|_| repeats || merge_key != Some(name));
+                    repeats &= self.key(
+                        Step::Key(name.clone()),
+                        node,
+                        old.and_then(|old| old.get(name)),
+                        None,
+                    );
+                }
+                repeats
             }
-            return;
-        };
-        let lists = [before, after].map(|list| list.and_then(Node::as_list).unwrap_or_default());
-        let positions = lists.map(|list| trace::by_key(list, key));
-        for (index, item) in items.iter().enumerate() {
-            let identity = trace::identity(item, key);
-            let [old, new] = [0, 1].map(|side| lists[side].get(*positions[side].get(&identity)?));
-            self.key(Step::Index(index), item, old, new, Some(key));
+            Value::List(items) => self.items(items, before.and_then(Node::as_list)),
+            _ => before == Some(set),
         }
+    }
+
+    fn items(&mut self, items: &[Node], before: Option<&[Node]>) -> bool {
+        let rule = ListRule::at(self.rules, &self.path);
+        let mut matches = HashMap::new();
+        match rule.map(|rule| (rule.strategy, rule)) {
+            None | Some((Strategy::Replace, _)) if before == Some(items) => return true,
+            None | Some((Strategy::Replace, _)) if items.is_empty() => return false,
+            Some((Strategy::Merge, rule)) => {
+                let wanted = HashSet::<_>::from_iter(items.iter().map(|item| rule.identity(item)));
+                let earlier = before.into_iter().flatten().map(|old| (rule.identity(old), old));
+                matches.extend(earlier.filter(|(identity, _)| wanted.contains(identity)));
+            }
+            // Such a list is needed whole. Its items are recorded since they may be anchors.
+            _ => {}
+        }
+        let mut repeats = before.is_some();
+        for (index, item) in items.iter().enumerate() {
+            let old = rule.and_then(|rule| matches.remove(&rule.identity(item)));
+            repeats &=
+                self.key(Step::Index(index), item, old, rule.and_then(|it| it.key.as_deref()));
+        }
+        repeats
     }
 
     fn key(
@@ -130,28 +147,23 @@ impl Walk<'_> {
         step: Step,
         set: &Node,
         before: Option<&Node>,
-        after: Option<&Node>,
-        identity: Option<&str>,
-    ) {
+        merge_key: Option<&str>,
+    ) -> bool {
         self.path.push(step);
-        // That a value equals a secret is itself secret.
-        let is_secret =
-            || set.has_secret() || set.as_map().is_none() && before.is_some_and(Node::has_secret);
-        let repeats = before.is_some() && before == after && !is_secret();
         let (origin, position) = (&set.origin, self.keys.len());
         let mut parts = origin.source.split('/');
         let source = [parts.next(), parts.next_back()].map(Option::unwrap_or_default).join("/");
         let within = if set.line == 0 { self.path.clone() } else { Path::default() };
         let line = (source, origin.file.clone(), set.line, within);
-        self.keys.push(Key {
-            line,
-            path: self.path.clone(),
-            node: set.clone(),
-            repeats,
-            descendants: 0,
-        });
-        self.children(set, before, after, identity);
+        let (path, node) = (self.path.clone(), set.clone());
+        self.keys.push(Key { line, path, node, repeats: false, descendants: 0 });
+        // That a value equals a secret is itself secret.
+        let is_secret =
+            || set.has_secret() || set.as_map().is_none() && before.is_some_and(Node::has_secret);
+        let repeats = self.children(set, before, merge_key) && !is_secret();
+        self.keys[position].repeats = repeats;
         self.keys[position].descendants = self.keys.len() - position - 1;
         self.path.pop();
+        repeats
     }
 }

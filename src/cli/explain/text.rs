@@ -1,10 +1,10 @@
-//! An explanation as YAML with comments, for a person.
+//! This module prints an explanation as YAML with comments, for a person.
 
 use std::fmt::Write;
 use std::sync::Arc;
 
 use super::trace::{Entry, Version};
-use super::{Account, layer_index};
+use super::{Explanation, layer_index};
 use crate::api::SourceKind;
 use crate::cli::style::{self, Palette, Tint};
 use crate::values::{self, Node, Origin, Step};
@@ -12,52 +12,52 @@ use crate::values::{self, Node, Origin, Step};
 /// Comments start no further right than this.
 const WIDEST_COLUMN: usize = 44;
 /// Of a value that is no longer in force, this much is shown.
-const GLIMPSE: usize = 48;
-/// What a comment takes apart from its label: a gap, its sign and a line number.
+const PREVIEW_LENGTH: usize = 48;
+/// Apart from its label, a comment takes this much for a gap, its sign and a line number.
 const MARGINS: usize = 10;
 const SHORTEST_LABEL: usize = 32;
 const TYPICAL_LINE: usize = 100;
 
-struct Page<'a> {
-    account: &'a Account<'a>,
+struct Printer<'a> {
+    explanation: &'a Explanation<'a>,
     palette: Palette,
     column: usize,
-    /// The layer and the file of each stage.
+    /// Each stage's label names its layer and its file.
     labels: Vec<String>,
     scratch: String,
     out: String,
 }
 
-pub fn write(account: &Account) -> String {
+pub fn write(explanation: &Explanation) -> String {
     let widest = style::columns().map_or(WIDEST_COLUMN, |all| WIDEST_COLUMN.min(all / 3));
-    let mut widths = account.entries.iter().map(width);
+    let mut widths = explanation.entries.iter().map(width);
     let column = widths.try_fold(0, |most, width| (width < widest).then_some(width.max(most)));
-    let labels = (account.rendered.applied.iter())
+    let labels = (explanation.rendered.applied.iter())
         .map(|applied| label(layer_index(applied.layer), &applied.values.origin));
     let column = column.unwrap_or(widest);
     let room = style::columns().map_or(usize::MAX, |all| all.saturating_sub(column + MARGINS));
     let labels = Vec::from_iter(labels.map(|label| fit(label, room.max(SHORTEST_LABEL))));
-    let mut page = Page {
-        account,
+    let mut printer = Printer {
+        explanation,
         palette: Palette::stdout(),
         column,
         labels,
         scratch: String::new(),
-        out: String::with_capacity(account.entries.len() * TYPICAL_LINE),
+        out: String::with_capacity(explanation.entries.len() * TYPICAL_LINE),
     };
-    page.header();
-    // The dashes of list items that wait for their first line.
+    printer.header();
+    // This many dashes of list items wait for their first line.
     let mut dashes = 0;
-    for entry in account.entries {
+    for entry in explanation.entries {
         dashes += usize::from(matches!(entry.step, Step::Index(_)));
         if matches!(entry.step, Step::Key(_)) || entry.is_leaf() || entry.has_history() {
-            page.entry(entry, std::mem::take(&mut dashes));
+            printer.entry(entry, std::mem::take(&mut dashes));
         }
     }
-    if account.rendered.values.children().next().is_none() {
-        page.line(Tint::Plain, "{}");
+    if explanation.rendered.values.children().next().is_none() {
+        printer.line(Tint::Plain, "{}");
     }
-    page.out
+    printer.out
 }
 
 fn width(entry: &Entry) -> usize {
@@ -66,7 +66,7 @@ fn width(entry: &Entry) -> usize {
     2 * entry.depth + key + 2 + value
 }
 
-/// Whether YAML reads the text back from a block, and a terminal only shows it.
+/// This tells whether YAML reads the text back from a block, and a terminal only shows it.
 fn fits_block(text: &str) -> bool {
     !text.starts_with(char::is_whitespace)
         && !text.ends_with("\n\n")
@@ -80,7 +80,8 @@ fn label(layer: usize, origin: &Origin) -> String {
     format!("[{layer}] {}", short.map_or(whole.as_str(), |(_, rest)| rest))
 }
 
-/// Keeps the layer and the end of the path, so that a line fits the terminal. The legend has all.
+/// This keeps the layer and the end of the path, so that a line fits the terminal. The legend has
+/// all.
 fn fit(label: String, room: usize) -> String {
     let excess = label.chars().count().saturating_sub(room);
     match label.split_once(' ') {
@@ -91,7 +92,7 @@ fn fit(label: String, room: usize) -> String {
     }
 }
 
-impl Page<'_> {
+impl Printer<'_> {
     fn put(&mut self, tint: Tint, text: &str) {
         self.out.push_str(&self.palette.paint(tint, text));
     }
@@ -102,7 +103,7 @@ impl Page<'_> {
     }
 
     fn header(&mut self) {
-        let Account { stack, rendered, releases, key, .. } = self.account;
+        let Explanation { stack, rendered, releases, key, .. } = self.explanation;
         let output = stack.output_id();
         let mut title = format!("# {} → {}", stack.id(), output.seen_from(&output.namespace));
         for (index, release) in releases.iter().enumerate() {
@@ -184,7 +185,7 @@ impl Page<'_> {
         }
     }
 
-    /// Ends the line, of which `used` columns are written, with a comment.
+    /// This ends the line, of which `used` columns are written, with a comment.
     fn note(&mut self, tint: Tint, text: &str, used: &mut usize) {
         self.indent(self.column.saturating_sub(std::mem::take(used)) + 2);
         self.line(tint, text);
@@ -198,7 +199,8 @@ impl Page<'_> {
 
     fn history(&self, entry: &Entry) -> Vec<(Tint, String)> {
         let mut notes = Vec::new();
-        let glimpse = |node: &Node| style::shorten(&style::inline(node), GLIMPSE).into_owned();
+        let preview =
+            |node: &Node| style::shorten(&style::inline(node), PREVIEW_LENGTH).into_owned();
         for old in &entry.overrode {
             let is_public = !old.node.has_secret() && !entry.now.node.has_secret();
             notes.push(if is_public && old.node == entry.now.node {
@@ -206,12 +208,12 @@ impl Page<'_> {
             } else {
                 (
                     Tint::Yellow,
-                    format!("#   overrides {} from {}", glimpse(old.node), self.place(old)),
+                    format!("#   overrides {} from {}", preview(old.node), self.place(old)),
                 )
             });
         }
         for gone in &entry.deleted {
-            let (layer, item) = (self.account.layer(gone), glimpse(gone.node));
+            let (layer, item) = (self.explanation.layer(gone), preview(gone.node));
             notes.push((
                 Tint::Yellow,
                 format!("#   [{layer}] deletes {item} from {}", gone.node.place()),
@@ -221,7 +223,7 @@ impl Page<'_> {
             let place = node.place();
             let place = place.strip_prefix(&format!("HelmRelease/{release} ")).unwrap_or(&place);
             let note =
-                format!("#   hidden: HelmRelease/{release} gets {} from {place}", glimpse(node));
+                format!("#   hidden: HelmRelease/{release} gets {} from {place}", preview(node));
             notes.push((Tint::Red, note));
         }
         notes
@@ -235,10 +237,10 @@ impl Page<'_> {
 
     fn write_place(&self, version: &Version, out: &mut String) {
         let Node { origin, line, .. } = version.node;
-        if Arc::ptr_eq(origin, &self.account.rendered.applied[version.stage].values.origin) {
+        if Arc::ptr_eq(origin, &self.explanation.rendered.applied[version.stage].values.origin) {
             out.push_str(&self.labels[version.stage]);
         } else {
-            out.push_str(&label(self.account.layer(version), origin));
+            out.push_str(&label(self.explanation.layer(version), origin));
         }
         if *line > 0 {
             _ = write!(out, ":{line}");

@@ -115,7 +115,8 @@ impl Inventory {
         }
         let resource = cx.sources.foreign.resource(&place.api_version, &place.kind).await?;
         if !resource.namespaced && place.namespace != set.namespace {
-            let message = format!("a {} has no namespace; remove it from the template", place.kind);
+            let message =
+                format!("the kind {} has no namespace; remove it from the template", place.kind);
             return Err(Failure::new(Reason::TemplateFailed, message));
         }
         let (queue, id) = (cx.index.queue(&set.kind), set.clone());

@@ -126,7 +126,8 @@ fn add(
         documents.truncate(1);
         return values::merge(values, &values::merge_documents(documents, origin).ok()?, &[]).ok();
     };
-    let text = Node { value: values::string_from_bytes(bytes), origin, line: 0, secret };
+    let text =
+        Node { value: Value::String(str::from_utf8(bytes).ok()?.into()), origin, line: 0, secret };
     let path: Path = path.parse().ok()?;
     let assignments =
         if reference.literal { vec![(path, text)] } else { set_flag::parse(path, &text)? };

@@ -9,10 +9,9 @@ use super::{Expander, Identity, marks, patterns};
 use crate::api::{Axis, AxisObjects, Failure, ObjectId, Reason, SourcePaths, names};
 use crate::files::pattern::is_values_file;
 use crate::files::{File, Pattern};
-use crate::render::content::CIPHERTEXT;
 use crate::render::objects::{self, Picker};
 use crate::render::{Answer, sops};
-use crate::values::{self, Node, Origin, Value};
+use crate::values::{Node, Origin, Value};
 
 const LONGEST_LABEL: usize = 253;
 
@@ -144,6 +143,7 @@ impl Expander<'_> {
     }
 
     /// An encrypted file has no `content`: a set holds no key, and ciphertext is never passed on.
+    /// A file that is not text has none either.
     fn file(&self, file: &File, origin: &Arc<Origin>) -> Result<Node, Failure> {
         self.engine.check_size(file, origin)?;
         let (path, name) = (&origin.file, last_part(&origin.file));
@@ -151,11 +151,14 @@ impl Expander<'_> {
         let mut item = self.node(&json!({"path": path, "name": name}), origin)?;
         let content = match is_values_file(path) {
             true => self.engine.parse(file, origin, false)?,
-            false => Some(item.with_value(values::string_from_bytes(&file.bytes))),
+            false => match str::from_utf8(&file.bytes) {
+                Ok(text) => Some(item.with_value(Value::String(text.into()))),
+                Err(_) => return Ok(item),
+            },
         };
         let content = content.unwrap_or_else(|| Node::empty_map(origin.clone()));
-        let is_sealed = sops::is_encrypted(&content)
-            || content.as_str().is_some_and(|text| text.contains(CIPHERTEXT));
+        let is_sealed =
+            sops::is_encrypted(&content) || content.as_str().is_some_and(sops::has_ciphertext);
         if let (Value::Map(fields), false) = (&mut item.value, is_sealed) {
             Arc::make_mut(fields).insert("content".into(), content);
         }

@@ -104,12 +104,22 @@ fn is_template(layer: &Json) -> bool {
 
 fn layer(layer: &Json) -> Result<Json, String> {
     fields(layer, Use::Data, &|key, value| match key {
+        "valuesFiles" if climbs_by_row(value) => {
+            Err("a path with a row's text may not hold ..; write it from the root of the source"
+                .into())
+        }
         "valuesFiles" => tree(value, Use::Template),
         "values" if is_template(layer) && value.is_string() => tree(value, Use::TemplateFile),
         "values" if is_template(layer) => tree(value, Use::Template),
         "values" if value.is_string() => tree(value, Use::Yaml),
         _ => tree(value, Use::Data),
     })
+}
+
+/// A row's text must not lead a path out of the directory that the template names.
+fn climbs_by_row(paths: &Json) -> bool {
+    let mut paths = paths.as_array().into_iter().flatten().filter_map(Json::as_str);
+    paths.any(|path| path.contains(FENCE) && bare(path).split('/').any(|part| part == ".."))
 }
 
 fn fields(

@@ -1,4 +1,4 @@
-//! One encrypted value: `ENC[AES256_GCM,data:…,iv:…,tag:…,type:…]`.
+//! sops writes each encrypted value as `ENC[AES256_GCM,data:…,iv:…,tag:…,type:…]`.
 
 use aes_gcm::aead::consts::U32;
 use aes_gcm::aead::{Aead, KeyInit, Payload};
@@ -6,7 +6,7 @@ use aes_gcm::aes::Aes256;
 use aes_gcm::{AesGcm, Nonce};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-const PREFIX: &str = "ENC[AES256_GCM,data:";
+pub const PREFIX: &str = "ENC[AES256_GCM,data:";
 
 pub fn is_ciphertext(text: &str) -> bool {
     text.starts_with(PREFIX)
@@ -17,7 +17,7 @@ pub struct Cipher(AesGcm<Aes256, U32>);
 
 pub struct Plaintext<'a> {
     pub bytes: Vec<u8>,
-    /// sops' name of the type: `str`, `int`, `comment` and so on.
+    /// This is sops' name of the type: `str`, `int`, `comment` and so on.
     pub kind: &'a str,
 }
 
@@ -26,7 +26,8 @@ impl Cipher {
         AesGcm::new_from_slice(data_key).ok().map(Self)
     }
 
-    /// `None` unless `text` is intact and was sealed with this key for this `context`.
+    /// The result is `None` unless `text` is intact and was sealed with this key for this
+    /// `context`.
     pub fn open<'a>(&self, text: &'a str, context: &str) -> Option<Plaintext<'a>> {
         let (data, rest) = text.strip_prefix(PREFIX)?.split_once(",iv:")?;
         let (nonce, rest) = rest.split_once(",tag:")?;

@@ -1,9 +1,10 @@
-//! Recovering the key of a file's values from the copies that it holds for its recipients.
+//! This module recovers the key of a file's values from the copies that it holds for its
+//! recipients.
 
 use super::{Keys, invalid, shamir};
 use crate::values::{Error, Node, Value};
 
-/// The other kinds of master key, by their field in the metadata.
+/// The metadata lists the other kinds of master key in these fields.
 const OTHER_KINDS: [(&str, &str); 6] = [
     ("pgp", "PGP"),
     ("kms", "AWS KMS"),
@@ -70,7 +71,7 @@ fn no_key(groups: &[&Node], keys: &Keys) -> String {
     let others = OTHER_KINDS
         .iter()
         .filter(|(field, _)| groups.iter().any(|group| !list(group, field).is_empty()))
-        .map(|(_, kind)| format!("a {kind} key, which valfold cannot use"));
+        .map(|(_, kind)| format!("a key of {kind}, which valfold cannot use"));
     format!(
         "the file is encrypted for {}, but the decryption Secret holds the key of {}; \
          add that recipient with 'sops updatekeys', or add the file's age key to the Secret",

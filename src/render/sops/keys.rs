@@ -1,11 +1,11 @@
-//! The age identities in a decryption Secret.
+//! This module reads the age identities in a decryption Secret.
 
 use std::collections::BTreeMap;
 use std::fmt;
 
 use age::{pq, x25519};
 
-/// Identities by their recipients.
+/// Each identity is filed under its recipient.
 pub struct Keys(BTreeMap<String, Identity>);
 
 enum Identity {
@@ -14,15 +14,20 @@ enum Identity {
 }
 
 impl Keys {
-    /// Reads a Secret's data as Flux does: every entry named `*.agekey` holds identities, one a
-    /// line. Other entries may be there for Flux's sake and are passed over.
+    /// This tells whether a Secret's entry of this name holds identities.
+    pub(in crate::render) fn reads(name: &str) -> bool {
+        name.ends_with(".agekey")
+    }
+
+    /// This reads a Secret's data as Flux does: every entry named `*.agekey` holds identities, one
+    /// a line. Other entries may be there for Flux's sake and are passed over.
     pub fn from_files<'a>(
         files: impl IntoIterator<Item = (&'a str, &'a [u8])>,
     ) -> Result<Keys, String> {
         let mut identities = BTreeMap::new();
         let mut others = Vec::new();
         for (name, bytes) in files {
-            if !name.ends_with(".agekey") {
+            if !Self::reads(name) {
                 others.push(describe(name));
                 continue;
             }
@@ -45,7 +50,8 @@ impl Keys {
         Ok(Self(identities))
     }
 
-    /// Equal exactly for equal sets of keys. It is a hash over their public halves.
+    /// The fingerprint is equal exactly for equal sets of keys. It is a hash over their public
+    /// halves.
     pub fn fingerprint(&self) -> [u8; 32] {
         let mut hasher = blake3::Hasher::new();
         for recipient in self.recipients() {
@@ -58,7 +64,7 @@ impl Keys {
         self.0.keys().map(String::as_str)
     }
 
-    /// Opens an age file. `None` if there is no key for `recipient`.
+    /// This opens an age file. It returns `None` if there is no key for `recipient`.
     pub(super) fn open(
         &self,
         recipient: &str,

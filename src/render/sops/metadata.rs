@@ -1,23 +1,23 @@
-//! What the `sops` key says about which values are encrypted and how they are authenticated.
+//! The `sops` key says which values are encrypted and how they are authenticated.
 
 use regex::RegexBuilder;
 
 use super::invalid;
 use crate::values::{Error, Node, Path, Step};
 
-/// Keeps a file from spending much memory on its pattern.
+/// This limit keeps a file from spending much memory on its pattern.
 const PATTERN_BYTES: usize = 1 << 20;
 
 pub struct Metadata<'a> {
     pub mac: &'a Node,
     pub last_modified: &'a str,
     pub mac_only_encrypted: bool,
-    /// `None` where comments decide, which the parser does not report.
+    /// There is no rule where comments decide, which the parser does not report.
     rule: Option<Rule<'a>>,
 }
 
 struct Rule<'a> {
-    /// Whether the keys that match are the encrypted ones or the others.
+    /// If this is false, the keys that match are the ones left in the clear.
     encrypts: bool,
     matches: Box<dyn Fn(&str) -> bool + 'a>,
 }
@@ -34,7 +34,7 @@ impl<'a> Metadata<'a> {
         })
     }
 
-    /// Whether sops would have encrypted the value at `path`, if that can be told.
+    /// This tells whether sops would have encrypted the value at `path`, if that can be told.
     pub fn encrypts(&self, path: &Path) -> Option<bool> {
         let rule = self.rule.as_ref()?;
         Some(keys(path).any(&rule.matches) == rule.encrypts)

@@ -1,4 +1,4 @@
-//! Joining the shares of a data key that was split between key groups.
+//! This module joins the shares of a data key that was split between key groups.
 
 /// A share is a polynomial's value for each byte of the key, then the point at which they were
 /// taken. The key is the polynomials' value at zero, by Lagrange's formula.
@@ -22,7 +22,7 @@ pub fn combine(shares: &[Vec<u8>]) -> Option<Vec<u8>> {
     Some(key)
 }
 
-/// Multiplies in AES's field of 256 elements, without branching on the operands.
+/// This multiplies in AES's field of 256 elements, without branching on the operands.
 fn times(mut a: u8, b: u8) -> u8 {
     let mut product = 0;
     for bit in 0..8 {
@@ -32,7 +32,7 @@ fn times(mut a: u8, b: u8) -> u8 {
     product
 }
 
-/// The 254th power, as the product of the 2nd, 4th and so on to the 128th.
+/// The inverse is the 254th power, as the product of the 2nd, 4th and so on to the 128th.
 fn inverse(a: u8) -> u8 {
     std::iter::successors(Some(a), |power| Some(times(*power, *power)))
         .skip(1)

@@ -129,7 +129,8 @@ impl Live {
 
 fn manifest(resource: &Resource, mut object: Json) -> Result<Manifest, Failure> {
     if !object["metadata"].is_object() {
-        let message = format!("the cluster sent a {} without metadata", resource.kind);
+        let message =
+            format!("the cluster sent an object of the kind {} without metadata", resource.kind);
         return Err(Failure::new(Reason::ApiFailed, message));
     }
     // The items of a list of a built-in kind lack these.

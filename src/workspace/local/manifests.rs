@@ -1,4 +1,4 @@
-//! Kubernetes objects, read from files, directories and standard input.
+//! This module reads Kubernetes objects from files, directories and standard input.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -19,14 +19,14 @@ use crate::workspace::{disk, parallel};
 pub const MAX_BYTES: u64 = 256 << 20;
 const TREE_LIMITS: Limits = Limits { depth: 128, nodes: 10_000_000 };
 
-/// It has no `Debug`, since it may be a Secret.
+/// A manifest has no `Debug`, since it may be a Secret.
 #[derive(Clone)]
 pub struct Manifest {
-    /// As it was written.
+    /// The object is as it was written.
     pub object: Json,
-    /// With the default namespace, if the object names none.
+    /// The metadata has the default namespace if the object names none.
     pub meta: Meta,
-    /// `file:line`.
+    /// The form is `file:line`.
     pub place: String,
     pub is_encrypted: bool,
 }
@@ -51,12 +51,12 @@ impl Manifest {
         self.object["apiVersion"].as_str().unwrap_or_default()
     }
 
-    /// The file that holds it, as it was named.
+    /// The file has the name that it was given by.
     pub fn file(&self) -> &str {
         self.place.rsplit_once(':').map_or(&self.place, |(file, _)| file)
     }
 
-    /// Empty for the core group.
+    /// The core group's name is empty.
     pub fn group(&self) -> &str {
         group_of(self.api_version())
     }
@@ -69,7 +69,7 @@ impl Manifest {
         self.meta.id(self.kind())
     }
 
-    /// What a HelmRelease names in `valuesFrom`.
+    /// A HelmRelease names these in `valuesFrom`.
     pub fn values_from(&self) -> impl Iterator<Item = ObjectId> {
         let references = self.object["spec"]["valuesFrom"].as_array().into_iter().flatten();
         references.filter_map(|it| {
@@ -77,7 +77,7 @@ impl Manifest {
         })
     }
 
-    /// One of valfold's kinds, refused where the API server would refuse it.
+    /// This decodes one of valfold's kinds, and refuses what the API server would.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Failure> {
         let invalid = |message: String| Failure::new(Reason::InvalidSpec, message).at(&self.place);
         if self.api_version() != names::API_VERSION {
@@ -104,10 +104,10 @@ fn drop_nulls(json: &mut Json) {
     }
 }
 
-/// How manifests are read.
+/// A loader says how manifests are read.
 pub struct Loader<'a> {
     pub default_namespace: &'a str,
-    /// Files to take as they were, not as they are.
+    /// These files are taken as they were, not as they are.
     pub earlier: &'a Earlier,
     pub surprises: Option<&'a Surprises>,
 }
@@ -115,7 +115,7 @@ pub struct Loader<'a> {
 struct Found {
     path: PathBuf,
     is_named: bool,
-    /// In place of what the disk holds.
+    /// This takes the place of what the disk holds.
     content: Option<File>,
 }
 
@@ -148,7 +148,7 @@ impl Loader<'_> {
         Ok(read.into_iter().collect::<Result<Vec<_>, _>>()?.into_iter().flatten().collect())
     }
 
-    /// `None` for a file that was not there yet.
+    /// The result is `None` for a file that was not there yet.
     fn found(&self, path: PathBuf, is_named: bool) -> Option<Found> {
         let content = match self.earlier.of(&path) {
             Some(earlier) => Some(earlier.clone()?),
@@ -166,16 +166,27 @@ impl Loader<'_> {
             return Err(Failure::new(Reason::LimitExceeded, message).at(origin));
         }
         // Values files and templates may lie among manifests, and are judged by the stacks that use them.
-        let text = values::decode(&file.bytes, &origin)?;
-        if !is_named && !text.contains("apiVersion") {
-            return Ok(Vec::new());
-        }
+        let is_manifest = |text: &str| *is_named || text.contains("apiVersion");
+        let text = match values::decode(&file.bytes, &origin) {
+            Ok(text) if is_manifest(&text) => text,
+            Err(error) if is_manifest(&String::from_utf8_lossy(&file.bytes)) => {
+                return Err(error.into());
+            }
+            _ => return Ok(Vec::new()),
+        };
+        let yaml = values::separate_json_values(&text);
         let documents = match self.surprises {
             Some(surprises) => {
                 let hook = &mut surprises.watch(&origin, is_inline_value);
-                values::parse_documents_with(&file.bytes, origin.clone(), true, TREE_LIMITS, hook)
+                values::parse_documents_with(
+                    yaml.as_bytes(),
+                    origin.clone(),
+                    true,
+                    TREE_LIMITS,
+                    hook,
+                )
             }
-            None => values::parse_documents(&file.bytes, origin.clone(), true, TREE_LIMITS),
+            None => values::parse_documents(yaml.as_bytes(), origin.clone(), true, TREE_LIMITS),
         };
         if !is_named && is_template_of_a_set(&text, documents.as_deref().ok()) {
             return Ok(Vec::new());
@@ -194,7 +205,8 @@ fn may_hold_manifests(path: &Path) -> bool {
     !is_hidden && !path.join("Chart.yaml").is_file()
 }
 
-/// Whether a path in a manifest lies inside the `values` of a layer. No Secret has such a path.
+/// This tells whether a path in a manifest lies inside the `values` of a layer. No Secret has such
+/// a path.
 fn is_inline_value(path: &values::Path) -> bool {
     matches!(path.steps(), [Step::Key(spec), _, Step::Index(_), Step::Key(field), _, ..]
         if &**spec == "spec" && &**field == "values")
@@ -204,7 +216,8 @@ fn unreadable(path: &Path, error: impl std::fmt::Display) -> Failure {
     Failure::new(Reason::FileNotFound, format!("cannot read {}: {error}", disk::name(path)))
 }
 
-/// It has tags, and either is no YAML without them or has one in an object's name or namespace.
+/// A set's template has tags, and either is no YAML without them or has one in an object's name or
+/// namespace.
 fn is_template_of_a_set(text: &str, documents: Option<&[Node]>) -> bool {
     let has_tag = |text: &str| Delimiters::Angles.occur_in(text);
     let Some(documents) = documents else {

@@ -81,6 +81,23 @@ fn items_are_followed_through_every_list_strategy() {
 }
 
 #[test]
+fn items_that_share_a_key_and_items_made_anew_keep_their_own_lines() {
+    let spec = "
+        layers: [{GIT, valuesFiles: [a.yaml, b.yaml]}]
+        lists: [{path: l, strategy: merge, key: k}]";
+    let folder = Scratch::with(&[
+        ("m.yaml", &stack("web", spec)),
+        ("a.yaml", "l:\n- {k: 1, v: a}\n- {k: 2, v: b}\n- {k: 2, v: c}\n- {k: 3}"),
+        ("b.yaml", "l:\n- {k: 1, $patch: delete}\n- {k: 1, v: a}\n- {k: 3}"),
+    ]);
+    let found = histories(&folder);
+    let places = ["l[0].v", "l[1].v", "l[2].k", "l[3].v"].map(|path| &found[path]);
+    assert_eq!(places, ["a.yaml:3", "a.yaml:4", "a.yaml:5", "b.yaml:3"]);
+    let redundant = valfold_in(&folder, &format!("{EXPLAIN} --redundant")).ok();
+    assert_eq!(redundant, "GitRepository/repo b.yaml:4: l[2]: {k: 3}\n");
+}
+
+#[test]
 fn a_release_hides_keys_by_its_values_and_by_later_entries_only() {
     let entries = "[{kind: Secret, name: early}, {kind: Secret, name: web-values}, {kind: Secret, name: late}]";
     let manifests = stack_of("web", "a.yaml")

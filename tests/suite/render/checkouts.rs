@@ -19,14 +19,15 @@ fn default_exclusions_hold_until_the_source_has_a_rule() {
     let project =
         project(&[".git/a.yaml", ".github/a.yaml", "a/.sops.yaml", "a/b.yaml", "a/c.yaml"]);
     std::os::unix::fs::symlink("a/b.yaml", project.checkout.join("link.yaml")).unwrap();
-    assert_eq!(project.values(ALL)["seen"], json!(["a/b.yaml", "a/c.yaml"]));
+    let all = ALL.replace("'**/*.y*']", "'**/*.yaml', '.*/*.yaml', '*/.*.yaml'], optional: true");
+    assert_eq!(project.values(&all)["seen"], json!(["a/b.yaml", "a/c.yaml"]));
     project.refuses(
         "layers: [{GIT, valuesFiles: [link.yaml]}]",
         &["FileNotFound", "symlinks", ".sourceignore"],
     );
 
     project.checkout.write("a/.sourceignore", b"# c\r\n/c.yaml\r\n");
-    assert_eq!(project.values(ALL)["seen"], json!([".github/a.yaml", "a/.sops.yaml", "a/b.yaml"]));
+    assert_eq!(project.values(&all)["seen"], json!(["a/b.yaml", ".github/a.yaml", "a/.sops.yaml"]));
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod command;
+mod faults;
 mod layers;
 mod merge;
 mod properties;

@@ -89,7 +89,7 @@ fn variables_pick_files_also_for_further_variables() {
     );
     for (path, hint) in [
         ("{{ vars.star }}", "yields a *"),
-        ("a/{{ vars.up }}/p", "leaves the source"),
+        ("a/{{ vars.up }}/p", "may not hold .."),
         (r#"{{ "" }}"#, "no path"),
     ] {
         project.refuses(&spec(&format!("GIT, valuesFiles: ['{path}']")), &["valuesFiles[0]", hint]);

@@ -9,7 +9,7 @@ use crate::figures::Measure::Seconds;
 use crate::figures::{VALFOLD, median};
 use crate::harness::corpus::Stack;
 use crate::harness::{Scratch, isolated, tool, valfold_binary};
-use crate::report::Against::{Baseline, Peer};
+use crate::report::Against::Peer;
 use crate::report::Check;
 use crate::report::Size::Any;
 use crate::workload::generated_values;
@@ -26,7 +26,6 @@ const RENDER_ROUNDS: usize = 5;
 const RUNS: usize = 5;
 
 const HELM: &str = "helm template";
-const PARSER: &str = "its YAML parser alone";
 const HELMFILE: &str = "helmfile";
 
 pub const GROUP: Group = Group {
@@ -35,9 +34,7 @@ pub const GROUP: Group = Group {
     checks: &[
         Check::new(MERGES[0], Seconds, Peer(HELM), &[(Any, 0.1)]),
         Check::new(MERGES[1], Seconds, Peer(HELM), &[(Any, 0.1)]),
-        Check::new(MERGES[1], Seconds, Baseline(PARSER), &[]),
         Check::new(MERGES[2], Seconds, Peer(HELM), &[(Any, 0.1)]),
-        Check::new(MERGES[2], Seconds, Baseline(PARSER), &[]),
         Check::new(RENDER, Seconds, Peer(HELMFILE), &[(Any, 0.05)]),
     ],
 };
@@ -79,26 +76,13 @@ fn merge(run: &mut Run, row: &str, folder: &Scratch, files: &[String]) {
     // In turns, so that a slow moment of the machine falls on all of them.
     let round = |_| {
         let theirs = run.wants_peers().then(|| time(&mut helm, RUNS));
-        (time(&mut valfold, RUNS), (parser_alone(&paths), theirs))
+        (time(&mut valfold, RUNS), theirs)
     };
-    let (ours, (parser, theirs)): (Vec<_>, (Vec<_>, Vec<_>)) = (0..MERGE_ROUNDS).map(round).unzip();
+    let (ours, theirs): (Vec<_>, Vec<_>) = (0..MERGE_ROUNDS).map(round).unzip();
     run.figures.record(row, 0, VALFOLD, &[(Seconds, median(ours))]);
-    run.figures.record(row, 0, PARSER, &[(Seconds, median(parser))]);
     if run.wants_peers() {
         run.figures.record(row, 0, HELM, &[(Seconds, median(theirs.into_iter().flatten()))]);
     }
-}
-
-/// Seconds to get every event of these files from the parser and drop it.
-fn parser_alone(paths: &[String]) -> f64 {
-    let texts: Vec<Vec<u8>> = paths.iter().map(|path| std::fs::read(path).unwrap()).collect();
-    median((0..RUNS).map(|_| {
-        let start = Instant::now();
-        for text in &texts {
-            assert!(valfold::values::count_events(text).unwrap() > 0);
-        }
-        start.elapsed().as_secs_f64()
-    }))
 }
 
 fn render(run: &mut Run, folder: &Scratch, stacks: &[Stack]) {

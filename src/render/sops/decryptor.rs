@@ -1,39 +1,43 @@
-//! Decrypts values as the parser meets them, and checks the MAC over them all.
+//! This module decrypts values as the parser meets them, and checks the MAC over them all.
 
 use std::sync::Arc;
 
 use sha2::{Digest, Sha256, Sha512};
+use smol_str::SmolStr;
 
 use super::cipher::{Cipher, Plaintext, is_ciphertext};
 use super::metadata::{Metadata, keys};
 use super::{METADATA, invalid};
-use crate::values::{Error, Hook, Node, Number, Path, Scalar, Step, Value, string_from_bytes};
+use crate::values::{Error, Hook, Node, Number, Path, Scalar, Step, Value};
 
 const ADVICE: &str = "restore the file, and change it only with 'sops edit'";
 
-pub struct Opener<'a> {
+pub struct Decryptor<'a> {
     cipher: &'a Cipher,
     metadata: &'a Metadata<'a>,
     mac: Sha512,
-    /// Stands for a comment, which sops turns into an item inside a list. Known by its address.
+    /// This stands for a comment, which sops turns into an item inside a list. It is known by its
+    /// address.
     comment: Arc<Vec<Node>>,
-    /// Something that sops never writes and that would change the values behind the MAC's back.
-    foreign: Option<(u32, &'static str)>,
+    /// This is the first thing that sops never writes and that the MAC would not notice.
+    tampering: Option<(u32, &'static str)>,
+    /// This is the first value whose plaintext is not UTF-8.
+    pub not_text: Option<Node>,
 }
 
-impl<'a> Opener<'a> {
+impl<'a> Decryptor<'a> {
     pub fn new(cipher: &'a Cipher, metadata: &'a Metadata<'a>) -> Self {
         let mut mac = Sha512::new();
         if metadata.mac_only_encrypted {
             mac.update(Sha256::digest("sops"));
         }
-        Self { cipher, metadata, mac, comment: Arc::default(), foreign: None }
+        Self { cipher, metadata, mac, comment: Arc::default(), tampering: None, not_text: None }
     }
 
-    /// Checks what was read, and clears it of comments.
+    /// This checks what was read, and clears it of comments.
     pub fn finish(self, documents: &mut [Node]) -> Result<(), Error> {
         let recorded = self.metadata.mac;
-        if let Some((line, what)) = self.foreign {
+        if let Some((line, what)) = self.tampering {
             let message = format!("{what} was added after encryption; {ADVICE}");
             return Err(Error { line, ..invalid(recorded, message) });
         }
@@ -48,7 +52,7 @@ impl<'a> Opener<'a> {
         Ok(())
     }
 
-    fn decrypt(&mut self, scalar: &Scalar) -> Option<Value> {
+    fn decrypt(&mut self, scalar: &Scalar, node: &Node) -> Option<Value> {
         let context: String = keys(scalar.path).flat_map(|key| [key, ":"]).collect();
         let Plaintext { bytes, kind } = self.cipher.open(scalar.text, &context)?;
         let text = || str::from_utf8(&bytes).ok();
@@ -56,7 +60,10 @@ impl<'a> Opener<'a> {
             "comment" if matches!(scalar.path.steps().last(), Some(Step::Index(_))) => {
                 return Some(Value::List(self.comment.clone()));
             }
-            "str" | "bytes" | "time" => string_from_bytes(&bytes),
+            "str" | "bytes" | "time" => match text() {
+                Some(text) => Value::String(text.into()),
+                None => self.not_text.get_or_insert_with(|| node.clone()).value.clone(),
+            },
             "int" => Value::Number(Number::Signed(text()?.parse().ok()?)),
             "float" => Value::Number(float(text()?, !scalar.plain)?),
             "bool" => Value::Bool(text()?.to_ascii_lowercase().parse().ok()?),
@@ -69,8 +76,19 @@ impl<'a> Opener<'a> {
         Some(value)
     }
 
-    /// Adds a value that is in the clear to the MAC, in sops' spelling.
-    fn witness(&mut self, value: &Value) {
+    /// This tells whether `node` holds nothing that was encrypted, or that would be at `path`.
+    fn stays_clear(&self, path: &Path, node: &Node) -> bool {
+        let below = |(key, child): (&SmolStr, _)| {
+            self.stays_clear(&path.join(Step::Key(key.clone())), child)
+        };
+        !node.secret
+            && self.metadata.encrypts(path) != Some(true)
+            && node.as_map().into_iter().flatten().all(below)
+            && node.as_list().into_iter().flatten().all(|item| self.stays_clear(path, item))
+    }
+
+    /// This adds a value that is in the clear to the MAC, in sops' spelling.
+    fn authenticate(&mut self, value: &Value) {
         match value {
             _ if self.metadata.mac_only_encrypted => {}
             Value::Bool(flag) => self.mac.update(spell(*flag)),
@@ -82,7 +100,7 @@ impl<'a> Opener<'a> {
     }
 }
 
-impl Hook for Opener<'_> {
+impl Hook for Decryptor<'_> {
     fn scalar(&mut self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, Error> {
         let path = scalar.path;
         if scalar.key || node.is_null() || keys(path).next() == Some(METADATA) {
@@ -90,10 +108,10 @@ impl Hook for Opener<'_> {
         }
         let sealed = is_ciphertext(scalar.text);
         if !self.metadata.encrypts(path).unwrap_or(sealed) || scalar.text.is_empty() {
-            self.witness(&node.value);
+            self.authenticate(&node.value);
             return Ok(None);
         }
-        let Some(value) = self.decrypt(scalar) else {
+        let Some(value) = self.decrypt(scalar, node) else {
             let fault = if sealed { "was changed or moved" } else { "was added in the clear" };
             return Err(invalid(node, format!("{path} {fault} after encryption; {ADVICE}")));
         };
@@ -101,11 +119,13 @@ impl Hook for Opener<'_> {
     }
 
     fn duplicate_key(&mut self, _: &Path, _: u32, line: u32) {
-        self.foreign.get_or_insert((line, "a duplicate key"));
+        self.tampering.get_or_insert((line, "a duplicate key"));
     }
 
-    fn alias(&mut self, line: u32) {
-        self.foreign.get_or_insert((line, "an alias"));
+    fn alias(&mut self, path: &Path, node: &Node) {
+        if !self.metadata.mac_only_encrypted || !self.stays_clear(path, node) {
+            self.tampering.get_or_insert((node.line, "an alias"));
+        }
     }
 }
 

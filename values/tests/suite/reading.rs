@@ -1,11 +1,12 @@
 //! What the parser adds to Helm's reading: places, secrecy, limits, messages and hooks.
 
-use valfold::values::{
-    Error, ErrorKind, Hook, Limits, Node, Path, Scalar, parse, parse_documents, parse_with,
+use serde_json::json;
+use valfold_values::{
+    Error, ErrorKind, Hook, Limits, Node, Path, Scalar, parse, parse_documents,
+    parse_documents_with, separate_json_values,
 };
 
-use super::{origin, read, try_read};
-use crate::harness::{assert_contains, json};
+use super::{assert_contains, origin, read, try_read};
 
 fn within(text: &str, depth: usize, nodes: usize) -> Result<Node, ErrorKind> {
     parse(text.as_bytes(), origin("a"), false, Limits { depth, nodes }).map_err(|error| error.kind)
@@ -40,6 +41,9 @@ fn errors_say_where_and_what_to_do() {
         ("a: 1\nb: 2\nc: \u{1b}\n", "a.yaml:3: ", "control character"),
         ("a: 1\nb: *gone\n", "a.yaml:2: ", "*gone"),
         ("a: 1\nb: [!!str, c]\n", "a.yaml:2: ", "invalid YAML"),
+        ("a: [1,\n<<<<<<< HEAD\n 2,\n=======\n 3,\n>>>>>>> topic\n 4]", "a.yaml:2: ", "conflict"),
+        ("a: 1\nb: !!binary /+KCQQ==", "a.yaml:2: ", "not UTF-8"),
+        (r#"{"half": "\ud83d"}"#, "a.yaml:1: ", "write the character itself"),
         ("\n- 1\n", "a.yaml:2: ", "a list, not a map"),
     ] {
         assert_contains(&try_read(text).unwrap_err().to_string(), &[place, advice]);
@@ -65,7 +69,7 @@ fn no_error_or_debug_text_quotes_a_secret() {
     }
 
     let mut node = read("user: ann");
-    valfold::values::merge(&mut node, &secret("db: {password: hunter2, ports: [1]}").unwrap(), &[])
+    valfold_values::merge(&mut node, &secret("db: {password: hunter2, ports: [1]}").unwrap(), &[])
         .unwrap();
     assert_eq!(format!("{node:?}"), r#"{"db": ***, "user": "ann"}"#);
     assert!(node.has_secret() && !node.secret);
@@ -125,8 +129,8 @@ fn a_hook_sees_the_text_and_may_replace_values() {
     }
     let text = b"a: [1.10, 'no']\n<<: {b: 1}\nb: 2\nb: MARK\n";
     let mut log = Log(Vec::new());
-    let node = parse_with(text, origin("a"), false, Limits::default(), &mut log).unwrap();
-    assert_eq!(node, read("{a: [1.1, 'no'], b: {typed: [1]}}"));
+    let node = parse_documents_with(text, origin("a"), false, Limits::default(), &mut log).unwrap();
+    assert_eq!(node, [read("{a: [1.1, 'no'], b: {typed: [1]}}")]);
     let seen = [
         "a[0]=1.10 true",
         "a[1]=no false",
@@ -138,6 +142,42 @@ fn a_hook_sees_the_text_and_may_replace_values() {
     assert_eq!(log.0, seen);
 
     let shallow = Limits { depth: 2, ..Limits::default() };
-    let error = parse_with(text, origin("a"), false, shallow, &mut log).unwrap_err();
+    let error = parse_documents_with(text, origin("a"), false, shallow, &mut log).unwrap_err();
     assert_eq!((error.kind, error.line), (ErrorKind::Limit, 4));
+}
+
+#[test]
+fn binary_that_is_text_is_read() {
+    assert_eq!(read("a: !!binary |\n  aGVs\n  bG8=\n"), read("a: hello"));
+}
+
+#[test]
+fn surrogate_pairs_are_joined_in_json_only() {
+    struct Spans(Vec<std::ops::Range<usize>>);
+    impl Hook for Spans {
+        fn scalar(&mut self, scalar: &Scalar, _: &Node) -> Result<Option<Node>, Error> {
+            self.0.push(scalar.span());
+            Ok(None)
+        }
+    }
+    let text = r#"{"\uD83D\uDE00": "\u00e9\ud83d\ude00\\\ud83d\ude80", "b": "\\ud83d\\ude00"}"#;
+    assert_eq!(read(text).to_json(), serde_json::from_str::<serde_json::Value>(text).unwrap());
+    assert_eq!(read(r"{a: '\ud83d\ude00'}").to_json(), json!({"a": r"\ud83d\ude00"}));
+
+    let mut spans = Spans(Vec::new());
+    parse_documents_with(text.as_bytes(), origin("a"), false, Limits::default(), &mut spans)
+        .unwrap();
+    let written = Vec::from_iter(spans.0.into_iter().map(|span| &text[span]));
+    assert_eq!(format!("{{{}: {}, {}: {}}}", written[0], written[1], written[2], written[3]), text);
+}
+
+#[test]
+fn json_values_back_to_back_become_documents_on_their_own_lines() {
+    let yaml =
+        separate_json_values("{\r\n \"a\": 1\r\n}\r\n\r\n {\"b\": \"\\ud83d\\ude00\"}{\"c\": 3}");
+    let documents =
+        parse_documents(yaml.as_bytes(), origin("a"), false, Limits::default()).unwrap();
+    assert_eq!(documents, ["a: 1", "b: 😀", "c: 3"].map(read));
+    assert_eq!([documents[0].line, documents[1].line], [1, 5]);
+    assert_eq!(separate_json_values("{}\n---\n{}"), "{}\n---\n{}");
 }

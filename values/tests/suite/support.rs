@@ -1,14 +1,10 @@
-//! The tree of values, through the library.
-
-mod helm_cases;
-mod layering;
-mod output;
-mod properties;
-mod reading;
+//! These helpers read values and Helm's recorded cases. The tests that run real Helm share them.
 
 use std::sync::Arc;
 
-use valfold::values::{self, Error, Limits, Node, Origin};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
+use valfold_values::{self as values, Error, Limits, Node, Origin};
 
 pub fn origin(file: &str) -> Arc<Origin> {
     Arc::new(Origin { source: String::new(), file: file.into() })
@@ -24,7 +20,7 @@ pub fn read(text: &str) -> Node {
 }
 
 /// Merges files as `helm -f` does.
-fn fold(files: &[Vec<u8>]) -> Result<Node, Error> {
+pub fn fold(files: &[Vec<u8>]) -> Result<Node, Error> {
     let mut merged = Node::empty_map(origin("none"));
     for file in files {
         let layer = values::parse(file, origin("a.yaml"), false, Limits::default())?;
@@ -41,5 +37,18 @@ pub fn as_helm_holds(value: &serde_json::Value) -> serde_json::Value {
         Array(items) => items.iter().map(as_helm_holds).collect(),
         Object(map) => map.iter().map(|(k, v)| (k.clone(), as_helm_holds(v))).collect(),
         other => other.clone(),
+    }
+}
+
+pub fn cases() -> Vec<Value> {
+    serde_json::from_str(include_str!("../data/helm-cases.json")).unwrap()
+}
+
+pub fn files(case: &Value) -> Vec<Vec<u8>> {
+    match case["files"].as_array() {
+        Some(files) => files.iter().map(|file| file.as_str().unwrap().into()).collect(),
+        None => (case["files_b64"].as_array().unwrap().iter())
+            .map(|file| BASE64_STANDARD.decode(file.as_str().unwrap()).unwrap())
+            .collect(),
     }
 }

@@ -1,6 +1,6 @@
 //! The emitted bytes. A change to what these tests pin upgrades every release of every user.
 
-use valfold::values::{TooLarge, emit_json, emit_yaml};
+use valfold_values::{TooLarge, emit_json, emit_yaml};
 
 use super::read;
 

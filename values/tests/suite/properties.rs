@@ -4,12 +4,14 @@ use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::RngSeed;
-use valfold::values::{
-    self, Limits, ListRule, Node, Path, check_allowed, diff, emit_json, emit_yaml, merge, merge_at,
+use serde_json::{Value, json};
+use valfold_values::Strategy::{Append, Merge, Prepend, Replace};
+use valfold_values::{
+    self as values, Edit, Limits, ListRule, Node, Path, Step, check_allowed, diff, emit_json,
+    emit_yaml, merge, merge_at, merge_observed,
 };
 
 use super::{origin, read};
-use crate::harness::Value;
 
 const FRAGMENTS: &[&str] = &[
     "a",
@@ -109,6 +111,28 @@ fn plainly_merged(base: &Value, over: &Value) -> Value {
     ours.clone().into_iter().chain(changed).collect()
 }
 
+fn redo(root: &mut Value, path: &Path, edit: Edit) {
+    let place = path.steps().iter().fold(root, |parent, step| match step {
+        Step::Key(key) => &mut parent[key.as_str()],
+        Step::Index(index) => &mut parent[index],
+    });
+    match edit {
+        Edit::Added => assert!(place.is_null()),
+        Edit::Combined => assert!(place.is_array()),
+        Edit::Replaced { old, new } => {
+            assert_eq!(std::mem::replace(place, new.to_json()), old.to_json())
+        }
+        Edit::Inserted(at) => {
+            at.for_each(|at| place.as_array_mut().unwrap().insert(at, Value::Null))
+        }
+        Edit::Deleted(items) => {
+            for (at, item) in items.into_iter().rev() {
+                assert_eq!(place.as_array_mut().unwrap().remove(at), item.to_json());
+            }
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 500,
@@ -149,6 +173,24 @@ proptest! {
         let path = "*.*.*.unused".parse().unwrap();
         let idle = ListRule { path, strategy: values::Strategy::Append, key: None };
         prop_assert_eq!(merged(&base, &over, &[idle]), result);
+    }
+
+    #[test]
+    fn the_edits_that_an_observer_hears_of_rebuild_the_result(
+        layers in vec((vec((0..5, any::<bool>()), 0..3), select(&["", "m", "m.l[2].l"])), 1..5),
+        strategy in select(&[Replace, Append, Prepend, Merge]),
+    ) {
+        let rules = ["l", "m.l"].map(|path| ListRule { path: path.parse().unwrap(), strategy, key: Some("k".into()) });
+        let (mut root, mut rebuilt) = (read(""), json!({}));
+        for (number, (items, target)) in layers.into_iter().enumerate() {
+            let item = |(key, deletes)| if deletes { json!({"k": key, "$patch": "delete"}) } else { json!({"k": key, "v": [number]}) };
+            let layer = read(&json!({"l": Value::from_iter(items.into_iter().map(item))}).to_string());
+            let target = target.parse().unwrap_or_default();
+            if merge_observed(&mut root, &target, &layer, &rules, &mut |path, edit| redo(&mut rebuilt, path, edit)).is_err() {
+                break;
+            }
+            prop_assert_eq!(&rebuilt, &root.to_json());
+        }
     }
 
     #[test]

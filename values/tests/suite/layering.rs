@@ -2,13 +2,12 @@
 
 use std::sync::Arc;
 
-use valfold::values::{
+use valfold_values::{
     Error, ErrorKind, ListRule, Node, Path, PathPattern, Strategy, Value, check_allowed, diff,
     merge, merge_at,
 };
 
-use super::read;
-use crate::harness::{Scratch, assert_contains, run, tool, yaml};
+use super::{assert_contains, read};
 
 fn rule(path: &str, strategy: Strategy) -> ListRule {
     ListRule { path: path.parse().unwrap(), strategy, key: Some("name".into()) }
@@ -70,6 +69,31 @@ fn items_merge_by_key_in_place() {
 }
 
 #[test]
+fn items_of_one_list_that_share_a_key_are_never_folded() {
+    let merged = |layers: &[&str]| layered(layers, &[rule("l", Strategy::Merge)]);
+    let (one, two) = ("l:\n- {name: a}", "\n\nl:\n- {name: a, v: 1}\n- {name: a, v: 2}");
+    let (other, delete) = ("l: [{name: b}]", "l: [{name: a, $patch: delete}]");
+    let both = "{name: a, v: 1}, {name: a, v: 2}";
+    assert_eq!(merged(&[two, other]), Ok(read(&format!("l: [{both}, {{name: b}}]"))));
+    assert_eq!(merged(&[other, two]), Ok(read(&format!("l: [{{name: b}}, {both}]"))));
+    let anew = format!("l: [{{name: a, $patch: delete}}, {both}]");
+    assert_eq!(merged(&[one, &anew]), Ok(read(two)));
+    for (layers, expected) in [
+        (
+            [two, one],
+            "a.yaml:2: l is merged by 'name', and this item matches both a.yaml:4 and a.yaml:5",
+        ),
+        ([two, delete], "matches both a.yaml:4 and a.yaml:5"),
+        (
+            [one, two],
+            "a.yaml:5: l is merged by 'name', and this item and a.yaml:4 both match a.yaml:2",
+        ),
+    ] {
+        assert_contains(&merged(&layers).unwrap_err().to_string(), &[expected]);
+    }
+}
+
+#[test]
 fn a_deletion_never_reaches_the_output() {
     let rules = [rule("a.*.env", Strategy::Merge)];
     let env = "env: [{name: A, $patch: delete}, {name: B}]";
@@ -98,23 +122,6 @@ fn what_a_rule_cannot_merge_is_named_with_its_line() {
     ] {
         let error = layered(&[layer], &[rule("env", Strategy::Merge)]).unwrap_err();
         assert_contains(&error.to_string(), &parts);
-    }
-}
-
-#[test]
-fn a_target_path_means_what_it_does_to_helm() {
-    let base = "{a: [{b: 1, c: 2}, text], s: text, m: {k: 1}}";
-    let chart = Scratch::with(&[
-        ("Chart.yaml", "{apiVersion: v2, name: judge, version: 0.0.0}"),
-        ("templates/values.yaml", "values: {{ mustToJson .Values }}"),
-        ("base.yaml", base),
-    ]);
-    for path in ["a[0].b", "a[1].b", "a[3]", "new[1][1].k", r"m.x\.y\,z", "s.k", "m[0]", "a.k"] {
-        let mut helm = tool("helm");
-        helm.args(["template", &chart.join(""), "-f", &chart.join("base.yaml")]);
-        let output = run(helm.args(["--set", &format!("{path}=v")]), "");
-        let expected = (output.code == 0).then(|| yaml(&output.stdout)["values"].clone());
-        assert_eq!(set(base, path, "v", &[]).ok().map(|node| node.to_json()), expected, "{path}");
     }
 }
 
