@@ -1,6 +1,9 @@
 apiVersion: valfold.dev/v1alpha1
 kind: ValueStack
-metadata: {name: shop, namespace: argocd}
+metadata:
+  name: shop
+  namespace: argocd
+  annotations: {valfold.dev/argocd-project: retail}
 spec:
   layers:
     - values: {greeting: hello}

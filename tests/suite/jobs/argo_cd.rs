@@ -1,4 +1,4 @@
-//! `examples/argo-cd`: the plugin's command in the environment that Argo CD documents, and the refresh.
+//! These run `examples/argo-cd`, with the plugin in the environment that Argo CD gives it.
 
 use super::{Job, grant, set_values};
 use crate::harness::*;
@@ -8,7 +8,7 @@ const COMPONENT: &str = "config/components/argo-cd";
 const MOUNT: &str = "/home/argocd/cmp-server/config";
 const REFRESH: &str = "argocd.argoproj.io/refresh";
 
-/// The sidecar of a repo server in `home`, with a checkout of the example's chart.
+/// This is the sidecar of a repo server in `home`, with a checkout of the example's chart.
 struct Sidecar {
     home: Namespace,
     kubeconfig: String,
@@ -52,6 +52,7 @@ impl Sidecar {
             ("VALFOLD_ARGOCD_NAMESPACE", &self.home.name),
             ("ARGOCD_APP_NAME", application),
             ("ARGOCD_APP_NAMESPACE", "shop"),
+            ("ARGOCD_APP_PROJECT_NAME", "default"),
             ("KUBE_VERSION", "1.34.3"),
             ("KUBE_API_VERSIONS", "v1,apps/v1"),
         ]);
@@ -60,7 +61,12 @@ impl Sidecar {
 
     #[track_caller]
     fn assert_refuses(&self, application: &str, hint: &str) {
-        let output = self.generate(application, &[]);
+        self.assert_refuses_in("default", application, hint);
+    }
+
+    #[track_caller]
+    fn assert_refuses_in(&self, project: &str, application: &str, hint: &str) {
+        let output = self.generate(application, &[("ARGOCD_APP_PROJECT_NAME", project)]);
         assert_eq!((output.code, output.stdout.as_str()), (1, ""), "{output:?}");
         assert!(output.stderr.contains(hint) && !output.stderr.contains("canary"), "{output:?}");
     }
@@ -85,16 +91,25 @@ fn a_change_refreshes_the_application_and_the_plugin_renders_it() {
     set_values(&ns.object("ConfigMap", "shop-settings"), "region: us-2");
     application.until("a refresh", |it| annotation(it, REFRESH) == Some("hard"));
 
-    let generated = yaml(&sidecar.generate("shop", &[]).ok());
+    // Argo CD syncs a revision a second time only for an Application that heals itself.
+    let spec = &application.get()["spec"];
+    assert_eq!(spec["syncPolicy"]["automated"]["selfHeal"], true);
+    let project = [("ARGOCD_APP_PROJECT_NAME", text(&spec["project"]))];
+    let generated = yaml(&sidecar.generate("shop", &project).ok());
     assert_eq!(generated["metadata"], json!({"name": "shop", "namespace": "shop"}));
     assert_eq!(generated["data"], json!({"greeting": "hello", "region": "us-2"}));
+
+    // Argo CD passes this bare name when it validates `team-a/shop`, too.
+    for project in ["team-a", "default", ""] {
+        sidecar.assert_refuses_in(project, "shop", "valfold.dev/argocd-project");
+    }
 }
 
 #[test]
 fn an_application_gets_the_output_of_no_other_stack() {
     let ns = Cluster::shared().namespace();
     let team = ns.sibling("team");
-    // Wider rights than the guide grants, so that only the plugin stands in the way.
+    // These rights are wider than the guide grants, so that only the plugin stands in the way.
     let sidecar = Sidecar::new(&ns, "default");
     let rule = "{apiGroups: ['*'], resources: ['*'], verbs: [get, patch]}";
     grant(&ns, rule);
@@ -130,6 +145,8 @@ fn an_application_gets_the_output_of_no_other_stack() {
     let generated = sidecar.generate(&format!("{}_mine", team.name), &[]).ok();
     assert_eq!(yaml(&generated)["data"]["region"], "two\nlines\n\n");
 
+    sidecar.assert_refuses_in("team-a", "mine", "the project team-a");
+    sidecar.assert_refuses_in("team-a", &format!("{}_mine", team.name), "the project team-a");
     sidecar.assert_refuses("theirs", "triggers");
     sidecar.assert_refuses("absent", "cannot read the stack");
     stack(&ns, "rival", "rival", json!({"name": "theirs-values"}), "rival")
@@ -138,6 +155,19 @@ fn an_application_gets_the_output_of_no_other_stack() {
     let target = sidecar.folder.write("outside", b"canary");
     std::os::unix::fs::symlink(target, sidecar.folder.join("chart/link")).unwrap();
     sidecar.assert_refuses("mine", "symbolic link");
+}
+
+#[test]
+fn post_build_changes_no_shipped_file() {
+    let files = ["config", "crds"].into_iter().flat_map(|it| walkdir::WalkDir::new(repo_path(it)));
+    let mut all = String::new();
+    for file in files.map(Result::unwrap).filter(|it| it.file_type().is_file()) {
+        all += &std::fs::read_to_string(file.path()).unwrap();
+    }
+    assert_contains(&all, &["$ARGOCD_APP_NAME", "$datasource", "CustomResourceDefinition"]);
+    let substituted = run(tool("flux").args(["envsubst", "--strict"]), &all).ok();
+    assert_eq!(all.lines().zip(substituted.lines()).find(|(before, after)| before != after), None);
+    assert_eq!(all.len(), substituted.len());
 }
 
 #[test]
