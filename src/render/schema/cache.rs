@@ -1,4 +1,4 @@
-//! Gates by the content that they were made of, so that stacks share one compilation.
+//! Keeps gates by the content that they were made of, so that stacks share one compilation.
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::files::weighted_cache;
 use crate::render::Source;
 use crate::values::Limits;
 
-/// What an entry weighs apart from its chart.
+/// An entry weighs this much apart from its chart.
 const OVERHEAD: u64 = 1 << 10;
 
 pub struct Gates(Cache<Key, Loaded, ByWeight>);
@@ -22,7 +22,7 @@ type Loaded = Result<Arc<Gate>, Failure>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
-    /// Part of every message.
+    /// The source's name is part of every message.
     source: String,
     location: Location,
     content: blake3::Hash,
@@ -42,7 +42,7 @@ impl Gates {
         Self(weighted_cache(bytes, ByWeight))
     }
 
-    /// The gate at `location`, for a stack in the namespace `home`.
+    /// Returns the gate at `location`, for a stack in the namespace `home`.
     pub fn get(&self, source: &Source, home: &str, location: &Location, limits: Limits) -> Loaded {
         let key = Key {
             source: source.id.seen_from(home),

@@ -1,4 +1,4 @@
-//! What Helm reads of a chart in order to check values: defaults, schema and subcharts.
+//! Loads what Helm reads of a chart in order to check values: defaults, schema and subcharts.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Read;
@@ -11,9 +11,9 @@ use crate::api::{Failure, Reason};
 use crate::files::pattern::normalise;
 use crate::values::{self, Limits, Node, Origin, Value};
 
-/// The key whose values a chart shares with its subcharts.
+/// A chart shares the values under this key with its subcharts.
 pub const GLOBAL: &str = "global";
-/// The key whose values switch subcharts by their tags.
+/// The values under this key switch subcharts by their tags.
 pub const TAGS: &str = "tags";
 
 pub const METADATA: &str = "Chart.yaml";
@@ -22,25 +22,25 @@ const DEFAULTS: &str = "values.yaml";
 const REQUIREMENTS: &str = "requirements.yaml";
 pub const FILES: [&str; 4] = [METADATA, DEFAULTS, SCHEMA, REQUIREMENTS];
 
-/// Helm's own limit on a packed chart; here it covers all of a chart's archives together.
+/// This is Helm's own limit on a packed chart. Here it covers all of a chart's archives together.
 const MOST_UNPACKED: u64 = 100 << 20;
-/// Subcharts, counted once for each alias, and their imports.
+/// This limits subcharts, counted once for each alias, together with their imports.
 const MOST_PARTS: usize = 1000;
 const MOST_NESTED: usize = 16;
 
-/// Files by their path inside a chart.
+/// A folder holds files by their path inside a chart.
 pub type Folder = BTreeMap<String, Bytes>;
 
 pub struct Chart {
     pub name: String,
     version: String,
     pub defaults: Node,
-    /// Words that the comments among the defaults show as keys.
+    /// The comments among the defaults show these words as keys.
     pub commented_keys: BTreeSet<String>,
     pub schema: Option<Schema>,
     pub dependencies: Option<Vec<Dependency>>,
     pub subcharts: Vec<Chart>,
-    /// This chart and all below it, once for each alias and import.
+    /// This counts the chart and all below it, once for each alias and import.
     parts: usize,
     /// At most so many values come of their defaults.
     nodes: usize,
@@ -48,13 +48,13 @@ pub struct Chart {
 
 pub struct Dependency {
     pub name: String,
-    /// The alias, or else the name.
+    /// The key is the alias, or else the name.
     pub key: String,
     version: String,
-    /// Dotted paths, of which the first that holds a boolean decides.
+    /// The first of these dotted paths that holds a boolean decides.
     pub conditions: Vec<String>,
     pub tags: Vec<String>,
-    /// Dotted paths in the child and in the parent; `.` is the parent's top level.
+    /// Each import has a dotted path in the child and one in the parent; `.` is the parent's top level.
     pub imports: Vec<(String, String)>,
 }
 
@@ -88,7 +88,7 @@ impl Chart {
         declared.chain(undeclared.map(measure)).sum()
     }
 
-    /// Among several versions of one chart, takes the one that is spelt most like the range.
+    /// Among several versions of one chart, this takes the one that is spelt most like the range.
     pub fn subchart_for(&self, dependency: &Dependency) -> Option<&Chart> {
         let wanted = dependency.version.trim_start_matches(|c: char| !c.is_ascii_digit());
         let likeness = |chart: &&Chart| {
@@ -103,13 +103,13 @@ impl Chart {
 }
 
 pub struct Loader<'a> {
-    /// Such as `HelmChart/podinfo`.
+    /// Messages call the source by this name, such as `HelmChart/podinfo`.
     source: &'a str,
     secret: bool,
     limits: Limits,
     unpacked_left: u64,
     charts_left: usize,
-    /// Roughly the bytes of heap that the loaded charts will hold once their schemas are compiled.
+    /// This estimates the bytes of heap that the loaded charts will hold once their schemas are compiled.
     pub weight: usize,
 }
 
@@ -214,7 +214,7 @@ impl<'a> Loader<'a> {
     }
 }
 
-/// The files that matter, without the archive's top directory.
+/// Returns the files that matter, without the archive's top directory.
 fn unpack(stream: &mut dyn Read) -> std::io::Result<Folder> {
     let mut folder = Folder::new();
     for entry in tar::Archive::new(stream).entries()? {
@@ -231,7 +231,7 @@ fn unpack(stream: &mut dyn Read) -> std::io::Result<Folder> {
     Ok(folder)
 }
 
-/// Whether a path inside a chart is one of [`FILES`] or a packed subchart, at any level.
+/// Says whether a path inside a chart is one of [`FILES`] or a packed subchart, at any level.
 pub fn is_wanted(mut path: &str) -> bool {
     while let Some(inside) = path.strip_prefix("charts/") {
         match inside.split_once('/') {

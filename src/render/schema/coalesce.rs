@@ -1,4 +1,4 @@
-//! How Helm 4 puts a release's values over a chart's defaults, subchart by subchart.
+//! Puts a release's values over a chart's defaults as Helm 4 does, subchart by subchart.
 //!
 //! This differs from merging files: a null removes a default, globals flow down, conditions and
 //! tags switch subcharts off, and parents import from their children.
@@ -8,14 +8,14 @@ use std::sync::Arc;
 use super::chart::{Chart, Dependency, GLOBAL, TAGS};
 use crate::values::{Error, ErrorKind, Map, Node, Value};
 
-/// A chart as one release uses it.
+/// An instance is a chart as one release uses it.
 pub struct Instance<'a> {
-    /// Where its values are in its parent's.
+    /// Its values are under this key in its parent's.
     pub key: &'a str,
     pub chart: &'a Chart,
     pub defaults: Node,
     pub children: Vec<Instance<'a>>,
-    /// The dependencies that are switched on, whether or not their charts are there.
+    /// These dependencies are switched on, whether or not their charts are there.
     pub enabled: Vec<&'a Dependency>,
 }
 
@@ -26,7 +26,7 @@ enum Nulls {
 }
 
 impl<'a> Instance<'a> {
-    /// The chart and those of its subcharts that `values` leave switched on.
+    /// Returns the chart and those of its subcharts that `values` leave switched on.
     pub fn select(chart: &'a Chart, values: &Node) -> Result<Self, Error> {
         let mut instance = Self::whole(chart, &chart.name);
         instance.switch(values, "")?;
@@ -40,7 +40,7 @@ impl<'a> Instance<'a> {
         Self { key, chart, defaults, children: children.collect(), enabled: Vec::new() }
     }
 
-    /// The chart's `.Values`.
+    /// Returns the chart's `.Values`.
     pub fn coalesce(&self, values: &Node) -> Result<Node, Error> {
         let mut values = values.clone();
         self.fill(&mut values, Nulls::RemoveDefaults)?;
@@ -78,11 +78,11 @@ impl<'a> Instance<'a> {
             for (child, parent) in &dependency.imports {
                 let source = at(&defaults, &format!("{}.{child}", dependency.key));
                 if let Some(source) = source.filter(|source| source.as_map().is_some()) {
-                    underlay(&mut imported, &nest(parent, source), Nulls::Stay);
+                    add_defaults(&mut imported, &nest(parent, source), Nulls::Stay);
                 }
             }
         }
-        underlay(&mut defaults, &imported, Nulls::Stay);
+        add_defaults(&mut defaults, &imported, Nulls::Stay);
         self.defaults = defaults;
         Ok(())
     }
@@ -110,7 +110,7 @@ impl<'a> Instance<'a> {
                     // A null under a subchart's key is kept for the subchart's own defaults.
                     let is_subchart = self.children.iter().any(|child| child.key == &**key);
                     let nulls = if is_subchart { Nulls::Stay } else { nulls };
-                    underlay(value, &cleaned(nulls), nulls);
+                    add_defaults(value, &cleaned(nulls), nulls);
                 }
                 None if default.is_null() && nulls == Nulls::RemoveDefaults => {}
                 None => drop(map.insert(key.clone(), cleaned(nulls))),
@@ -137,7 +137,7 @@ fn at<'a>(root: &'a Node, dotted: &str) -> Option<&'a Node> {
 }
 
 fn nest(dotted: &str, node: &Node) -> Node {
-    /// Far beyond any real chart; keeps the tree shallow enough to walk.
+    /// This is far beyond any real chart, and keeps the tree shallow enough to walk.
     const DEEPEST: usize = 32;
     let keys = dotted.rsplitn(DEEPEST, '.').filter(|_| dotted != ".");
     keys.fold(node.clone(), |inner, key| {
@@ -150,7 +150,7 @@ fn map_mut(node: &mut Node) -> Option<&mut Map> {
 }
 
 /// Adds to the map `values` what only the map `defaults` has.
-fn underlay(values: &mut Node, defaults: &Node, nulls: Nulls) {
+fn add_defaults(values: &mut Node, defaults: &Node, nulls: Nulls) {
     let Some(defaults) = defaults.as_map() else { return };
     let Some(map) = map_mut(values) else { return };
     for (key, default) in defaults {
@@ -158,13 +158,13 @@ fn underlay(values: &mut Node, defaults: &Node, nulls: Nulls) {
             Some(value) if value.is_null() && !default.is_null() && nulls != Nulls::Stay => {
                 map.remove(key);
             }
-            Some(value) => underlay(value, default, nulls),
+            Some(value) => add_defaults(value, default, nulls),
             None => drop(map.insert(key.clone(), default.clone())),
         }
     }
 }
 
-/// A copy without the nulls in its maps, if it has any.
+/// Returns a copy without the nulls in its maps, if the node has any.
 fn without_nulls(node: &Node) -> Option<Node> {
     let mut copy: Option<Node> = None;
     for (key, child) in node.as_map()? {
@@ -189,7 +189,7 @@ fn pass_down(globals: &Node, values: &mut Node) -> Option<()> {
         let mut value = value.clone();
         match own.get(key) {
             Some(own) if own.as_map().is_some() != value.as_map().is_some() => continue,
-            Some(own) => underlay(&mut value, own, Nulls::Stay),
+            Some(own) => add_defaults(&mut value, own, Nulls::Stay),
             None => {}
         }
         own.insert(key.clone(), value);

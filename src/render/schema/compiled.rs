@@ -1,21 +1,22 @@
-//! One JSON Schema, compiled with the settings of Helm's validator.
+//! Compiles one JSON Schema into a validator that judges as Helm's does.
 
+use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 
-use jsonschema::{
-    Draft, PatternOptions, PatternSyntax, ReferencingError, Registry, Retrieve, Uri,
-    ValidationError, ValidationOptions, Validator,
-};
-use regex::Regex;
+use jsonschema::{Draft, PatternOptions, PatternSyntax, Registry, Validator};
 use serde_json::{Value as Json, json};
 
-use super::outline::{Outline, PATTERN_BYTES};
+use super::flatten::flatten;
+use super::format::FORMATS;
+use super::graph::{Graph, LARGE_PATTERN_BYTES};
+use super::outline::Outline;
 use crate::api::{Failure, Reason};
 use crate::values::{self, Limits, Origin};
 
-const URI: &str = "file:///values.schema.json";
+/// A schema has a warning for at most this many unchecked parts.
+const MOST_WARNINGS: usize = 10;
 
-/// Compiled at its first use, since Helm never looks at the schema of a disabled subchart.
+/// A schema is compiled at its first use, since Helm never looks at the schema of a disabled subchart.
 pub struct Schema {
     pub origin: Arc<Origin>,
     /// Nothing of a schema from a Secret is quoted.
@@ -28,6 +29,9 @@ pub struct Schema {
 pub struct Compiled {
     pub validator: Validator,
     pub outline: Outline,
+    /// This maps each pattern that the validator has to the one that the author wrote.
+    pub patterns: HashMap<String, String>,
+    unchecked: Vec<String>,
 }
 
 impl Schema {
@@ -37,13 +41,21 @@ impl Schema {
 
     pub fn compiled(&self) -> Result<&Compiled, Failure> {
         let compile = || {
-            compile(self.read()?).map_err(|why| {
+            compile(&self.read()?).map_err(|why| {
                 let why = if self.secret { "the details are secret" } else { &why };
                 Failure::new(Reason::SchemaViolation, format!("the schema is not usable: {why}"))
                     .at(&self.origin)
             })
         };
         self.compiled.get_or_init(compile).as_ref().map_err(Failure::clone)
+    }
+
+    /// Names the parts of the schema that only Helm can check.
+    pub fn warnings(&self) -> Result<impl Iterator<Item = String>, Failure> {
+        Ok(self.compiled()?.unchecked.iter().map(|what| {
+            let what = if self.secret { "a part of the schema" } else { what };
+            format!("{}: values are not checked against {what}", self.origin)
+        }))
     }
 
     fn read(&self) -> Result<Json, Failure> {
@@ -58,107 +70,30 @@ impl Schema {
     }
 }
 
-fn compile(mut schema: Json) -> Result<Compiled, String> {
-    let draft = take_draft(&mut schema)?;
-    let unresolved = |error| match error {
-        ReferencingError::Unretrievable { uri, .. } => format!(
-            "it refers to {uri}, and valfold fetches nothing; copy that part into the schema"
-        ),
-        other => other.to_string(),
-    };
-    let registry = Registry::new().draft(draft).retriever(NoRetrieval).add(URI, &schema);
-    let registry = registry.and_then(|builder| builder.prepare()).map_err(unresolved)?;
-    let outline = Outline::new(&registry, URI, draft).map_err(unresolved)?;
-    let build = |options: ValidationOptions, syntax, schema| {
-        let patterns = PatternOptions::regex().size_limit(PATTERN_BYTES).syntax(syntax);
-        options.with_pattern_options(patterns).build(schema).map_err(|error| explain(&error))
-    };
-    if let Ok(validator) = build(options(draft).with_base_uri(URI), PatternSyntax::Ecma262, &schema)
-    {
-        return Ok(Compiled { validator, outline });
-    }
-    // Helm's patterns are Go's, which has more than ECMA 262, such as `(?i)`. The meta-schema would
-    // refuse those, so it is applied without formats, and the schema is then compiled by reference.
-    let lenient = options(draft).with_base_uri(URI).should_validate_formats(false);
-    build(lenient, PatternSyntax::Engine, &schema)?;
-    let reference = json!({"$ref": URI});
-    let validator =
-        build(options(draft).with_registry(&registry), PatternSyntax::Engine, &reference)?;
-    Ok(Compiled { validator, outline })
+fn compile(document: &Json) -> Result<Compiled, String> {
+    let graph = Graph::new(document)?;
+    let validator = validator(flatten(&graph)).map_err(|error| error.to_string())?;
+    let outline = Outline::new(&graph);
+    let patterns = graph.patterns.into_iter();
+    let patterns = patterns.filter_map(|(written, ours)| Some((ours?, written.into()))).collect();
+    let unchecked = graph.unchecked.into_iter().take(MOST_WARNINGS).collect();
+    Ok(Compiled { validator, outline, patterns, unchecked })
 }
 
-fn explain(error: &ValidationError) -> String {
-    format!("at #{}, {}", error.instance_path(), error.masked())
-}
-
-/// Helm takes either scheme, and the newest draft if none is named.
-fn take_draft(schema: &mut Json) -> Result<Draft, String> {
-    let named = schema.as_object_mut().and_then(|schema| schema.remove("$schema"));
-    let Some(Json::String(uri)) = named else { return Ok(Draft::Draft202012) };
-    let name = uri.trim_start_matches("http://").trim_start_matches("https://");
-    match name.trim_end_matches('#').strip_prefix("json-schema.org/") {
-        Some("schema" | "draft/2020-12/schema") => Ok(Draft::Draft202012),
-        Some("draft/2019-09/schema") => Ok(Draft::Draft201909),
-        Some("draft-07/schema") => Ok(Draft::Draft7),
-        Some("draft-06/schema") => Ok(Draft::Draft6),
-        Some("draft-04/schema") => Ok(Draft::Draft4),
-        _ => Err(format!("$schema is {uri:?}; name a draft from 4 to 2020-12")),
-    }
-}
-
-/// Helm never checks content. It checks formats up to draft 7, and then those of later drafts too.
-fn options<'a>(draft: Draft) -> ValidationOptions<'a> {
-    const LATER_FORMATS: [&str; 10] = [
-        "date",
-        "time",
-        "duration",
-        "uuid",
-        "iri",
-        "iri-reference",
-        "uri-reference",
-        "uri-template",
-        "json-pointer",
-        "regex",
-    ];
-    let checks_formats = matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7);
+fn validator(schema: Json) -> Result<Validator, Box<dyn std::error::Error>> {
+    // The library would hold the patterns of a schema that it is given directly to ECMA 262.
+    const URI: &str = "urn:valfold:schema";
+    let registry = Registry::new().draft(Draft::Draft202012).add(URI, schema)?.prepare()?;
+    let patterns =
+        PatternOptions::regex().size_limit(LARGE_PATTERN_BYTES).syntax(PatternSyntax::Engine);
     let mut options = jsonschema::options()
-        .with_draft(draft)
-        .with_retriever(NoRetrieval)
-        .without_content_encoding_support("base64")
-        .without_content_media_type_support("application/json")
-        .should_validate_formats(checks_formats)
-        .with_format("idn-email", |_: &str| true)
-        .with_format("idn-hostname", |_: &str| true)
-        .with_format("semver", is_semver);
-    for name in LATER_FORMATS {
-        if checks_formats && !options.is_known_format(draft, name) {
-            let later = jsonschema::options().should_validate_formats(true);
-            if let Ok(later) = later.build(&json!({"format": name})) {
-                options = options.with_format(name, move |text: &str| later.is_valid(&text.into()));
-            }
-        }
+        .offline()
+        .with_draft(Draft::Draft202012)
+        .with_registry(&registry)
+        .with_pattern_options(patterns)
+        .should_validate_formats(true);
+    for (name, check) in FORMATS {
+        options = options.with_format(name, check);
     }
-    options
-}
-
-fn is_semver(text: &str) -> bool {
-    static PATTERN: OnceLock<Option<Regex>> = OnceLock::new();
-    let compile = || {
-        let (number, label) = ("(0|[1-9][0-9]*)", r"[-0-9A-Za-z]+(\.[-0-9A-Za-z]+)*");
-        Regex::new(&format!(r"^{number}\.{number}\.{number}(-{label})?(\+{label})?$")).ok()
-    };
-    PATTERN.get_or_init(compile).as_ref().is_some_and(|pattern| pattern.is_match(text))
-}
-
-/// Stands between a schema's references and the network and the disk.
-struct NoRetrieval;
-
-impl Retrieve for NoRetrieval {
-    fn retrieve(
-        &self,
-        uri: &Uri<String>,
-    ) -> Result<Json, Box<dyn std::error::Error + Send + Sync>> {
-        // To Helm, a URN is a schema that allows anything.
-        if uri.as_str().starts_with("urn:") { Ok(json!({})) } else { Err("not fetched".into()) }
-    }
+    Ok(options.build(&json!({"$ref": URI})).map_err(|error| error.masked().to_string())?)
 }

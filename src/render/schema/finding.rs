@@ -1,4 +1,4 @@
-//! Something wrong with one value, and how a list of those reads.
+//! Words what is wrong with one value, and a list of such findings.
 
 use std::fmt;
 
@@ -10,9 +10,9 @@ const MOST_BYTES: usize = 24_000;
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Finding {
     pub path: Path,
-    /// `<source> <file>:<line>`.
-    pub place: String,
-    pub message: String,
+    /// The place reads `<source> <file>:<line>`. It is empty for a map that no one file wrote.
+    place: String,
+    message: String,
 }
 
 impl Finding {
@@ -23,11 +23,14 @@ impl Finding {
 
 impl fmt::Display for Finding {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: {}: {}", self.place, self.path.in_words(), self.message)
+        if !self.place.is_empty() {
+            write!(f, "{}: ", self.place)?;
+        }
+        write!(f, "{}: {}", self.path.in_words(), self.message)
     }
 }
 
-/// A line for each, as far as there is room.
+/// Returns a line for each finding, as far as there is room.
 pub fn lines(findings: &[Finding]) -> Vec<String> {
     let mut bytes = 0;
     let fits = |line: &String| {
@@ -41,23 +44,23 @@ pub fn lines(findings: &[Finding]) -> Vec<String> {
     lines
 }
 
-/// The known key that `key` is most likely a slip of the hand for.
+/// Returns the known key that `key` is most likely a misspelling of.
 pub fn suggestion<'a>(key: &str, known: impl Iterator<Item = &'a str>) -> Option<&'a str> {
     const LONGEST: usize = 64;
     let plain = |key: &str| key.to_lowercase().replace(['-', '_'], "");
     let wrong = Some(key).filter(|key| key.len() <= LONGEST).map(plain)?;
-    let slips = match wrong.len() {
+    let most_edits = match wrong.len() {
         0..3 => 0,
         3..8 => 1,
         _ => 2,
     };
-    // `node1` is no slip for `node2`.
+    // `node1` is no misspelling of `node2`.
     let digits = |key: &str| key.replace(|c: char| !c.is_ascii_digit(), "");
     let close = known.filter(|known| known.len() <= LONGEST).filter_map(|known| {
         let right = plain(known);
-        let distance = (right.len().abs_diff(wrong.len()) <= slips)
+        let distance = (right.len().abs_diff(wrong.len()) <= most_edits)
             .then(|| strsim::osa_distance(&wrong, &right))?;
-        (distance <= slips && digits(key) == digits(known)).then_some((distance, known))
+        (distance <= most_edits && digits(key) == digits(known)).then_some((distance, known))
     });
     close.min().map(|(_, known)| known)
 }

@@ -1,4 +1,4 @@
-//! A schema or a chart, ready to judge the values of any number of stacks.
+//! Holds a schema or a chart, ready to judge the values of any number of stacks.
 
 use super::chart::{Chart, Loader};
 use super::coalesce::Instance;
@@ -33,16 +33,16 @@ impl Gate {
     }
 
     /// Only a chart is given a release's other values.
-    pub fn is_chart(&self) -> bool {
+    pub(super) fn is_chart(&self) -> bool {
         self.is_chart
     }
 
-    /// Roughly the bytes of heap that this holds.
-    pub fn weight(&self) -> usize {
+    /// Estimates the bytes of heap that the gate holds.
+    pub(super) fn weight(&self) -> usize {
         self.weight
     }
 
-    /// The `.Values` that the chart would see if Helm were given `values`.
+    /// Returns the `.Values` that the chart would see if Helm were given `values`.
     pub fn values_seen(&self, values: &Node) -> Result<Node, Failure> {
         Ok(self.instantiate(values)?.1)
     }
@@ -55,19 +55,19 @@ impl Gate {
         releases: &[Release],
         unknown_keys: UnknownKeys,
     ) -> Result<Vec<String>, Failure> {
-        let mut report = Report::default();
+        let mut findings = Findings::default();
         let mut failing = Vec::new();
         let mut defaults = self.chart.defaults.clone();
         for release in releases {
-            let before = report.violations.len();
+            let before = findings.violations.len();
             let (instance, values) = self.instantiate(&release.values)?;
-            report.visit(&instance, &values, &Path::default(), release)?;
+            findings.visit(&instance, &values, &Path::default(), release)?;
             defaults = instance.defaults;
-            if report.violations.len() > before && !release.name.is_empty() {
+            if findings.violations.len() > before && !release.name.is_empty() {
                 failing.push(release.name.as_str());
             }
         }
-        let Report { mut violations, mut warnings } = report;
+        let Findings { mut violations, mut warnings } = findings;
         if unknown_keys != UnknownKeys::Ignore {
             let mut unknown = unknown::find(output, &self.chart, &defaults);
             unknown.retain(|key| violations.iter().all(|violation| violation.path != key.path));
@@ -77,7 +77,8 @@ impl Gate {
             }
         }
         if violations.is_empty() {
-            warnings.dedup();
+            let mut seen = std::collections::HashSet::new();
+            warnings.retain(|warning| seen.insert(warning.clone()));
             return Ok(warnings);
         }
         violations.sort();
@@ -111,12 +112,12 @@ impl Gate {
 }
 
 #[derive(Default)]
-struct Report {
+struct Findings {
     violations: Vec<Finding>,
     warnings: Vec<String>,
 }
 
-impl Report {
+impl Findings {
     fn visit(
         &mut self,
         instance: &Instance,
@@ -127,6 +128,7 @@ impl Report {
         if let Some(schema) = &instance.chart.schema {
             let (given, partial) = (&release.values, release.partial);
             Check { schema, values, prefix, given, partial }.run(&mut self.violations)?;
+            self.warnings.extend(schema.warnings()?);
         }
         for dependency in &instance.enabled {
             if instance.chart.subchart_for(dependency).is_none() {

@@ -1,4 +1,4 @@
-//! What `spec.schema.path` points at in a source, and which files that takes.
+//! Finds what `spec.schema.path` points at in a source, and which files that takes.
 
 use super::chart::{self, Chart, FILES, Folder, Loader, METADATA, SCHEMA};
 use crate::api::{Failure, Reason};
@@ -9,9 +9,9 @@ use crate::files::{File, Files, Pattern};
 pub enum Location {
     Schema(Pattern),
     PackedChart(Pattern),
-    /// With a closing slash, unless it is the root.
+    /// The path has a closing slash, unless it is the root.
     Directory(String),
-    /// A chart at the root or in the only directory that has one, or else a schema at the root.
+    /// This means a chart at the root or in the only directory that has one, or else a schema at the root.
     Default,
 }
 
@@ -44,8 +44,12 @@ impl Location {
         paths.map(|path| Pattern::new(&path)).collect()
     }
 
-    /// The chart, and whether it is a real one and not just a schema.
-    pub fn load(&self, files: &Files, loader: &mut Loader) -> Result<(Chart, bool), Failure> {
+    /// Returns the chart, and whether it is a real one and not just a schema.
+    pub(super) fn load(
+        &self,
+        files: &Files,
+        loader: &mut Loader,
+    ) -> Result<(Chart, bool), Failure> {
         let directory = match self {
             Self::Schema(path) => return lone_schema(files, path.as_str(), loader),
             Self::PackedChart(path) => {

@@ -1,4 +1,4 @@
-//! All the values that helm-controller would hand to Helm for a HelmRelease.
+//! Gathers all the values that helm-controller would hand to Helm for a HelmRelease.
 
 use std::sync::Arc;
 
@@ -25,30 +25,30 @@ impl Release {
     }
 }
 
-/// A HelmRelease that reads a stack's output as values.
+/// A consumer is a HelmRelease that reads a stack's output as values.
 pub struct Consumer<'a> {
     stack: &'a ValueStack,
     object: &'a Json,
     references: Vec<ValuesReference>,
-    /// Whether the stack's new output stands in for what it last published.
-    looks_ahead: bool,
+    /// This says whether the stack's new output stands in for what it last published.
+    uses_new_output: bool,
 }
 
 impl<'a> Consumer<'a> {
-    /// `None` if the release takes nothing from the output, or takes it only as text.
+    /// Returns `None` if the release takes nothing from the output, or takes it only as text.
     pub fn new(stack: &'a ValueStack, object: &'a Json) -> Option<Self> {
-        let consumer = Self { looks_ahead: true, ..Self::as_it_stands(stack, object)? };
+        let consumer = Self { uses_new_output: true, ..Self::as_it_stands(stack, object)? };
         consumer.references.iter().any(|it| consumer.is_output(it)).then_some(consumer)
     }
 
-    /// Any release in the stack's namespace, with the output as one more object to read.
+    /// Takes any release in the stack's namespace, with the output as one more object to read.
     pub fn as_it_stands(stack: &'a ValueStack, object: &'a Json) -> Option<Self> {
         let references = ReleaseSpec::deserialize(&object["spec"]).ok()?.values_from;
-        Some(Self { stack, object, references: references.into_vec(), looks_ahead: false })
+        Some(Self { stack, object, references: references.into_vec(), uses_new_output: false })
     }
 
     fn is_output(&self, reference: &ValuesReference) -> bool {
-        self.looks_ahead
+        self.uses_new_output
             && reference.names(&self.stack.output_id())
             && reference.key() == self.stack.spec.output.key()
             && target(reference).is_none()
@@ -57,7 +57,7 @@ impl<'a> Consumer<'a> {
     fn need(&self, reference: &ValuesReference) -> Option<Need> {
         let id = ObjectId::new(&reference.kind, &self.stack.metadata.namespace, &reference.name);
         let is_readable = [names::SECRET, names::CONFIG_MAP].contains(&id.kind.as_str());
-        (is_readable && !(self.looks_ahead && id == self.stack.output_id()))
+        (is_readable && !(self.uses_new_output && id == self.stack.output_id()))
             .then_some(Need::ReleaseInput(id))
     }
 
@@ -65,7 +65,7 @@ impl<'a> Consumer<'a> {
         self.references.iter().filter_map(|reference| self.need(reference))
     }
 
-    /// With `output` in place of what the stack last published.
+    /// Returns the release's values with `output` in place of what the stack last published.
     pub fn release(
         &self,
         output: &Node,
@@ -109,7 +109,7 @@ fn target(reference: &ValuesReference) -> Option<&str> {
     reference.target_path.as_deref().filter(|path| !path.is_empty())
 }
 
-/// `None` if the entry is unreadable, which is for helm-controller to report.
+/// Returns `None` if the entry is unreadable, which is for helm-controller to report.
 fn add(
     values: &mut Node,
     inline: &mut Node,

@@ -1,4 +1,4 @@
-//! The gate's part in rendering a stack: what it asks for, and its verdict.
+//! Runs the gate while a stack is rendered: it asks for its inputs, then gives its verdict.
 
 use super::Location;
 use super::release::{Consumer, Release};
@@ -76,7 +76,11 @@ impl<'a> Stage<'a> {
             releases.push(Release::alone(&rendered.values));
         }
         releases.iter_mut().for_each(|release| release.partial |= !rendered.left_out.is_empty());
-        rendered.warnings = gate.check(&rendered.values, &releases, self.spec.unknown_keys)?;
+        rendered.warnings.extend(gate.check(
+            &rendered.values,
+            &releases,
+            self.spec.unknown_keys,
+        )?);
         Ok(Step::Done(rendered))
     }
 }

@@ -1,20 +1,20 @@
-//! Keys that neither a chart's schema nor its defaults know.
+//! Finds keys that neither a chart's schema nor its defaults know.
 //!
-//! Charts pass many maps on whole, and do not say which. So any stranger is reported only at the top
-//! level of a chart; further down, only one that looks like a slip for a key that is known there.
+//! Charts pass many maps on whole, and do not say which. So every unknown key is reported only at
+//! the top level of a chart. Further down, it must look like a misspelling of a key that is known there.
 
 use std::cell::LazyCell;
 use std::collections::BTreeSet;
 
 use super::chart::{Chart, GLOBAL, TAGS};
 use super::finding::{Finding, advice_on_key, suggestion};
-use super::outline::{Outline, View};
+use super::outline::View;
 use crate::values::{Node, Path, Step, Value};
 
 /// By custom, a top-level key that starts so only holds anchors.
 const ANCHORS: &str = "x-";
 
-/// Bounds the search for suggestions, which compares a key with all its siblings.
+/// This bounds the search for suggestions, which compares a key with all its siblings.
 const MOST_COMPARISONS: usize = 1_000_000;
 
 /// `defaults` include what the chart imports from its subcharts.
@@ -28,25 +28,25 @@ pub fn find(values: &Node, chart: &Chart, defaults: &Node) -> Vec<Finding> {
     search.findings
 }
 
-/// What is known of one map.
+/// This gathers what the charts know of one map.
 #[derive(Default)]
 struct Known<'a> {
     view: View<'a>,
     defaults: Vec<&'a Node>,
-    /// The chart whose top level this is.
+    /// The map is the top level of this chart.
     top_of: Option<&'a Chart>,
-    /// That chart and its parents.
+    /// These are the chart that the map is in, and its parents.
     charts: Vec<&'a Chart>,
-    /// What is left of the paths that switch subcharts.
+    /// These are the paths that switch subcharts, from this map on.
     conditions: Vec<&'a str>,
-    /// Shared with charts that cannot all be seen from here.
+    /// The map is shared with charts that cannot all be seen from here.
     open: bool,
 }
 
 impl<'a> Known<'a> {
     fn enter_chart(&mut self, chart: &'a Chart) {
         if let Some(Ok(compiled)) = chart.schema.as_ref().map(|schema| schema.compiled()) {
-            self.view.add(&compiled.outline, Outline::ROOT);
+            self.view.add_root(&compiled.outline);
         }
         self.defaults.push(&chart.defaults);
         self.top_of = Some(chart);
@@ -68,9 +68,9 @@ impl<'a> Known<'a> {
         })
     }
 
-    fn welcomes(&self, key: &str) -> bool {
+    fn knows(&self, key: &str) -> bool {
         self.defaults.iter().any(|node| node.get(key).is_some())
-            || self.view.welcomes(key)
+            || self.view.knows(key)
             || self.subchart_keys().any(|name| name == key)
             || self.top_of.is_some() && (key == GLOBAL || key == TAGS || key.starts_with(ANCHORS))
             || self.conditions.iter().any(|path| path.split('.').next() == Some(key))
@@ -113,11 +113,11 @@ impl Search {
         match &node.value {
             _ if known.open => {}
             Value::Map(map) => {
-                // A schema may know thousands, and most maps hold no stranger.
+                // A schema may know thousands, and most maps hold no unknown key.
                 let keys = LazyCell::new(|| known.keys());
                 for (key, child) in map.iter() {
                     self.path.push(Step::Key(key.clone()));
-                    if !known.welcomes(key) {
+                    if !known.knows(key) {
                         self.report(key, child, &keys, known.top_of.is_some());
                     } else if child.children().next().is_some() {
                         self.walk(child, &known.of_key(key));

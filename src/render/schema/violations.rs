@@ -3,9 +3,10 @@
 use jsonschema::ValidationError;
 use jsonschema::error::{TypeKind, ValidationErrorKind as Kind};
 
-use super::compiled::Schema;
+use super::compiled::{Compiled, Schema};
 use super::finding::{Finding, advice_on_key, suggestion};
 use super::outline::{Outline, View};
+use super::pattern;
 use crate::api::{Failure, Reason};
 use crate::values::{Node, Path, Step, Value};
 
@@ -14,11 +15,11 @@ const MOST_FINDINGS: usize = 1000;
 
 pub struct Check<'a> {
     pub schema: &'a Schema,
-    /// The chart's `.Values`.
+    /// These are the chart's `.Values`.
     pub values: &'a Node,
-    /// Where those are in the top chart's.
+    /// This path leads to them in the top chart's values.
     pub prefix: &'a Path,
-    /// The release's values, before any defaults.
+    /// These are the release's values, before any defaults.
     pub given: &'a Node,
     /// Some of the release's values could not be read, so a missing key proves nothing.
     pub partial: bool,
@@ -34,22 +35,22 @@ impl Check<'_> {
         let json = self.values.to_json();
         if !compiled.validator.is_valid(&json) {
             for error in compiled.validator.iter_errors(&json) {
-                self.report(&error, &compiled.outline, findings);
+                self.report(&error, compiled, findings);
             }
         }
         Ok(())
     }
 
-    fn report(&self, error: &ValidationError, outline: &Outline, findings: &mut Vec<Finding>) {
+    fn report(&self, error: &ValidationError, compiled: &Compiled, findings: &mut Vec<Finding>) {
         if findings.len() >= MOST_FINDINGS || self.partial && may_be_for_lack_of_a_key(error) {
             return;
         }
-        let (path, node, view) = self.locate(error, outline);
+        let (path, node, view) = self.locate(error, &compiled.outline);
         match error.kind() {
             Kind::AnyOf { context } | Kind::OneOfNotValid { context }
                 if let Some(errors) = only_branch_of_the_right_type(error, context) =>
             {
-                errors.iter().for_each(|error| self.report(error, outline, findings));
+                errors.iter().for_each(|error| self.report(error, compiled, findings));
             }
             Kind::AdditionalProperties { unexpected }
             | Kind::UnevaluatedProperties { unexpected } => {
@@ -70,7 +71,22 @@ impl Check<'_> {
                 };
                 findings.push(Finding::new(path, node, message.into()));
             }
-            _ => findings.push(Finding::new(path, node, self.describe(error, node))),
+            Kind::PropertyNames { error } => {
+                let key = error.instance();
+                let key = key.as_str().unwrap_or_default();
+                let message = self.describe(error, "the key", "a string", compiled);
+                let path = path.join(Step::Key(key.into()));
+                findings.push(Finding::new(path, node.get(key).unwrap_or(node), message));
+            }
+            kind => {
+                let mut message = self.describe(error, &quote(node), node.kind(), compiled);
+                if matches!(kind, Kind::Format { format } if format == "regex" && !node.secret)
+                    && let Some(Err(why)) = node.as_str().map(pattern::translate)
+                {
+                    message += &format!(": {why}");
+                }
+                findings.push(Finding::new(path, node, message));
+            }
         }
     }
 
@@ -80,7 +96,7 @@ impl Check<'_> {
         outline: &'a Outline,
     ) -> (Path, &'a Node, View<'a>) {
         let (mut path, mut node, mut view) = (self.prefix.clone(), self.values, View::default());
-        view.add(outline, Outline::ROOT);
+        view.add_root(outline);
         for segment in error.instance_path().segments() {
             // A pointer does not tell the key "0" from the first item.
             let name = segment.to_string();
@@ -94,8 +110,14 @@ impl Check<'_> {
         (path, node, view)
     }
 
-    fn describe(&self, error: &ValidationError, node: &Node) -> String {
-        let value = quote(node);
+    /// The message calls the offender `value`, and its type `found`.
+    fn describe(
+        &self,
+        error: &ValidationError,
+        value: &str,
+        found: &str,
+        compiled: &Compiled,
+    ) -> String {
         match error.kind() {
             Kind::Type { kind } => {
                 let wanted = match kind {
@@ -104,15 +126,32 @@ impl Check<'_> {
                         names.iter().map(|name| name.as_str()).collect::<Vec<_>>().join(" or ")
                     }
                 };
-                format!("is {}, but the schema wants {wanted}", node.kind())
+                format!("is {found}, but the schema wants {wanted}")
+            }
+            Kind::FalseSchema => "the schema allows nothing here; remove it".into(),
+            Kind::AnyOf { .. } | Kind::OneOfNotValid { .. } => {
+                format!("{value} fits none of the schema's alternatives")
+            }
+            Kind::OneOfMultipleValid { .. } => {
+                format!("{value} fits several of the schema's alternatives, but must fit only one")
+            }
+            Kind::Contains => format!("{value} lacks an item that the schema asks for"),
+            Kind::UnevaluatedItems { .. } => {
+                format!("{value} has items that the schema does not allow")
             }
             // Quoting `not: {const: changeme}` would give a secret away.
-            kind if self.schema.secret
-                || matches!(kind, Kind::Not { .. } | Kind::FromUtf8 { .. }) =>
-            {
+            kind if self.schema.secret || matches!(kind, Kind::Not { .. }) => {
                 format!("{value} breaks the schema's rule '{}'", kind.keyword())
             }
             Kind::Constant { expected_value } => format!("{value} is not {expected_value}"),
+            Kind::Format { format } if format == "regex" => {
+                format!("{value} is not a regular expression that Helm accepts")
+            }
+            Kind::Format { format } => format!("{value} does not have the format {format}"),
+            Kind::Pattern { pattern } => {
+                let written = compiled.patterns.get(pattern).unwrap_or(pattern);
+                format!("{value} does not match the pattern '{written}'")
+            }
             _ => error.masked_with(value).to_string(),
         }
     }

@@ -1,4 +1,4 @@
-//! The gate on charts assembled from other projects' schemas and values. These are slow, and print
+//! These try the gate on charts assembled from other projects' files. They are slow, and print
 //! the figures in `docs/guide/schema.md`:
 //!
 //!     hack/test --test suite schema::corpus -- --ignored --nocapture
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use valfold::api::UnknownKeys;
 use valfold::values::{Node, Path, Step, emit_yaml, merge, merge_at};
 
-use super::{CheckAlone, Judges, chart_yaml, gate};
+use super::{CheckAlone, GateAndHelm, chart_yaml, gate};
 use crate::harness::{corpus, json, repo_path};
 use crate::values::read;
 
@@ -17,7 +17,7 @@ const FOLDER: &str = "../shared/corpus";
 struct Sample {
     defaults: String,
     schema: String,
-    /// Each stack's layers above the defaults, merged.
+    /// Each has a stack's layers above the defaults, merged.
     stacks: Vec<Node>,
 }
 
@@ -30,7 +30,7 @@ impl Sample {
         ]
     }
 
-    /// The stacks, then copies in each of which one value has been broken.
+    /// Returns the stacks, then copies in each of which one value has been broken.
     fn trials(&self, broken: usize) -> Vec<Node> {
         let wrong = read("list: [null, 1.5, text, [], {}, {stranger: 1}, true, -1, [{a: 1}]]");
         let wrong = wrong.get("list").unwrap().as_list().unwrap();
@@ -91,7 +91,7 @@ fn borrowed(files: &[(String, String)]) -> Vec<(&str, &str)> {
 fn the_gate_agrees_with_helm() {
     let mut verdicts = Vec::new();
     for (name, sample) in samples() {
-        let alone = Judges::new(&borrowed(&sample.files("", &name)));
+        let alone = GateAndHelm::new(&borrowed(&sample.files("", &name)));
         for values in sample.trials(27) {
             verdicts.push(alone.agree_on(&emit_yaml(&values, usize::MAX).unwrap()));
         }
@@ -103,7 +103,7 @@ fn the_gate_agrees_with_helm() {
         let mut files = sample.files("charts/inner/", &name).to_vec();
         files.push(("Chart.yaml".into(), chart_yaml("outer", &dependencies)));
         files.push(("values.yaml".into(), "global: {team: a}".into()));
-        let nested = Judges::new(&borrowed(&files));
+        let nested = GateAndHelm::new(&borrowed(&files));
         let (good, trials) =
             (sample.stacks.first().map_or(json!({}), Node::to_json), sample.trials(18));
         for (n, values) in trials.iter().skip(sample.stacks.len().saturating_sub(4)).enumerate() {
@@ -120,7 +120,7 @@ fn the_gate_agrees_with_helm() {
 #[ignore = "reads files outside the repository"]
 fn unknown_keys_are_rarely_false_alarms() {
     let corpus = corpus::load().expect("the corpus is in ../shared/corpus");
-    // For charts with and without a schema: stacks, and those with an alarm.
+    // This counts the stacks, and those with an alarm, for charts with and without a schema.
     let mut counts = BTreeMap::<bool, (usize, usize)>::new();
     for stack in corpus.stacks.iter().filter(|stack| stack.files[0].ends_with("/values.yaml")) {
         let schema = repo_path(FOLDER).join(&stack.files[0]).with_file_name("values.schema.json");

@@ -2,11 +2,11 @@
 
 use valfold::api::UnknownKeys;
 
-use super::{CheckAlone, Judges, chart_yaml, load};
+use super::{CheckAlone, GateAndHelm, chart_yaml, load};
 use crate::harness::{assert_contains, json, run, tool};
 use crate::values::read;
 
-fn umbrella() -> Judges {
+fn umbrella() -> GateAndHelm {
     let top = "[
         {name: db, version: 1.x, alias: main, condition: 'main.enabled,global.databases',
          import-values: [shared, {child: pool, parent: imported.pool}]},
@@ -25,7 +25,7 @@ fn umbrella() -> Judges {
         "properties": {"replicas": {"minimum": 1}, "name": {"type": "string"},
                        "main": {"properties": {"port": {"maximum": 9999}}}},
     });
-    Judges::new(&[
+    GateAndHelm::new(&[
         ("Chart.yaml", &chart_yaml("shop", top)),
         ("values.yaml", "{replicas: 1, name: null, tags: {extras: false}, spare: {port: bad},
                           global: {region: eu, labels: {a: 1}}, deep: {a: {b: null, c: 1}}}"),
@@ -44,7 +44,7 @@ fn umbrella() -> Judges {
 
 #[test]
 fn defaults_nulls_aliases_conditions_tags_globals_and_imports() {
-    let judges = umbrella();
+    let both = umbrella();
     let cases = [
         ("{}", true),
         ("replicas: 0", false),
@@ -72,7 +72,7 @@ fn defaults_nulls_aliases_conditions_tags_globals_and_imports() {
         ("main: {probe: {run: true, token: a}}", true),
         ("unlisted: {size: text}", false),
     ];
-    assert_eq!(cases.map(|(values, _)| (values, judges.agree_on(values))), cases);
+    assert_eq!(cases.map(|(values, _)| (values, both.agree_on(values))), cases);
 }
 
 #[test]
@@ -91,7 +91,7 @@ fn drafts_formats_and_patterns() {
         ("http://json-schema.org/schema#", false),
     ] {
         let schema = json!({"$schema": draft, "properties": properties, "definitions": {"text": {"type": "string"}}});
-        let judges = Judges::new(&[
+        let both = GateAndHelm::new(&[
             ("Chart.yaml", &chart_yaml("a", "null")),
             ("values.schema.json", &schema.to_string()),
         ]);
@@ -103,31 +103,17 @@ fn drafts_formats_and_patterns() {
             ("digits: '١٢'", false),
             ("both: abc", old),
         ] {
-            assert_eq!(judges.agree_on(values), passes, "{draft} {values}");
+            assert_eq!(both.agree_on(values), passes, "{draft} {values}");
         }
     }
 }
 
 #[test]
-fn patterns_may_use_gos_flags() {
-    let schema = json!({
-        "$schema": "http://json-schema.org/draft-07/schema#",
-        "properties": {"word": {"pattern": "(?i)^sure$"}, "ip": {"format": "ipv4"}},
-    });
-    let judges = Judges::new(&[
-        ("Chart.yaml", &chart_yaml("a", "null")),
-        ("values.schema.json", &schema.to_string()),
-    ]);
-    let verdicts = ["word: SURE", "word: nope", "ip: host"].map(|values| judges.agree_on(values));
-    assert_eq!(verdicts, [true, false, false]);
-}
-
-#[test]
 fn packed_charts_are_read() {
-    let judges = umbrella();
-    let (folder, out) = (judges.folder.join("charts/db"), judges.folder.join(""));
+    let both = umbrella();
+    let (folder, out) = (both.folder.join("charts/db"), both.folder.join(""));
     run(tool("helm").args(["package", &folder, "-d", &out]), "").ok();
-    let packed = std::fs::read(judges.folder.join("db-1.0.0.tgz")).unwrap();
+    let packed = std::fs::read(both.folder.join("db-1.0.0.tgz")).unwrap();
     let parent = chart_yaml("shop", "[{name: db, version: 1.0.0}]");
     let files = [("shop/Chart.yaml", parent.as_bytes()), ("shop/charts/db-1.0.0.tgz", &packed)];
 

@@ -1,4 +1,4 @@
-//! What the gate says, and what it refuses to do.
+//! These pin what the gate says, and what it refuses to do.
 
 use std::net::TcpListener;
 
@@ -39,6 +39,48 @@ a.yaml:6: ports[1]: 70000 is greater than the maximum of 65535"#;
         refusal(&gate, "image:\n  tag: 1.10\n  tga: x\nports:\n- 1\n- 70000\n0: c\n"),
         expected
     );
+}
+
+#[test]
+fn each_rule_is_put_in_plain_words() {
+    for (rule, value, expected) in [
+        (json!(false), "1", "a: the schema allows nothing here; remove it"),
+        (json!({"pattern": "^\\d+$"}), "x", r#"a: "x" does not match the pattern '^\d+$'"#),
+        (json!({"format": "ipv4"}), "x", r#"a: "x" does not have the format ipv4"#),
+        (json!({"format": "regex"}), "(?=a)", "that Helm accepts: it has a look-ahead"),
+        (json!({"propertyNames": {"maxLength": 1}}), "{bc: 1}", "a.bc: the key is longer than 1"),
+        (json!({"anyOf": [{"const": 1}, {"const": 2}]}), "3", "a: 3 fits none of the schema's"),
+        (json!({"oneOf": [{}, {}]}), "3", "a: 3 fits several of the schema's"),
+        (json!({"contains": {"const": 1}}), "[2]", "a: the list lacks an item"),
+        (
+            json!({"pattern": "^(?!a)"}),
+            "x",
+            "at #/properties/a/pattern, Helm refuses the pattern '^(?!a)': it has a look-ahead",
+        ),
+        (
+            json!({"$ref": "#/none"}),
+            "x",
+            r##"at #/properties/a, the $ref "#/none" leads to nothing"##,
+        ),
+        (
+            json!({"type": "text"}),
+            "x",
+            r#"at #/properties/a/type, JSON Schema does not allow "text""#,
+        ),
+    ] {
+        let draft = "http://json-schema.org/draft-07/schema#";
+        let gate = schema(json!({"$schema": draft, "properties": {"a": rule}}));
+        assert_contains(&refusal(&gate, &format!("a: {value}")), &[expected]);
+    }
+}
+
+#[test]
+fn a_pattern_too_large_to_compile_is_left_unchecked() {
+    let huge = format!("^{}", "\\pL{1000}".repeat(2));
+    let keys = json!({"patternProperties": {&huge: {}}, "additionalProperties": false});
+    let gate = schema(json!({"properties": {"a": {"not": {"pattern": huge}}, "b": keys}}));
+    let warnings = gate.check_alone(&read("{a: x, b: {c: 1}}"), UnknownKeys::Fail).unwrap();
+    assert_contains(&warnings.concat(), &["too large to compile"]);
 }
 
 #[test]
@@ -119,12 +161,18 @@ fn references_reach_neither_the_network_nor_the_disk() {
     listener.set_nonblocking(true).unwrap();
     let url = format!("http://{}/schema.json", listener.local_addr().unwrap());
     let folder = Scratch::with(&[("schema.json", "{}")]);
-    for target in
-        [&url, &format!("file://{}", folder.join("schema.json")), &folder.join("schema.json")]
-    {
+    for target in [format!("file://{}", folder.join("schema.json")), folder.join("schema.json")] {
         let gate = schema(json!({"properties": {"a": {"$ref": target}}}));
-        assert_contains(&refusal(&gate, "a: 1"), &[target, "fetches nothing"]);
+        assert_contains(&refusal(&gate, "a: 1"), &[&target, "#/properties/a", "leads to a file"]);
     }
+    let remote = json!({"$ref": url, "properties": {"limit": {"properties": {"memory": {}}}}});
+    let gate = schema(json!({"properties": {"a": remote, "b": {"type": "string"}}}));
+    let warnings = gate.check_alone(&read("a: {limits: 1, limit: {memry: 1}}"), UnknownKeys::Fail);
+    let warning = format!(
+        "values.schema.json: values are not checked against {url}, since valfold fetches nothing"
+    );
+    assert_eq!(warnings.unwrap(), [warning]);
+    assert_contains(&refusal(&gate, "{a: 1, b: 1}"), &["b: is a number"]);
     assert_contains(&refusal(&schema(json!({"$schema": url})), "a: 1"), &["name a draft"]);
     assert_eq!(listener.accept().unwrap_err().kind(), std::io::ErrorKind::WouldBlock);
 }

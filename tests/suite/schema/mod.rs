@@ -1,7 +1,8 @@
-//! The schema gate.
+//! These test the schema gate.
 
 mod controller;
 mod corpus;
+mod dialect;
 mod like_helm;
 mod messages;
 mod stacks;
@@ -38,20 +39,20 @@ fn gate(files: &[(&str, &str)]) -> Gate {
     load(&files, None).unwrap()
 }
 
-/// One chart, for both valfold and real Helm.
-struct Judges {
+/// This holds one chart for both valfold and real Helm.
+struct GateAndHelm {
     gate: Gate,
     folder: Scratch,
 }
 
-impl Judges {
+impl GateAndHelm {
     fn new(files: &[(&str, &str)]) -> Self {
         let folder = Scratch::with(files);
         folder.write("templates/values.yaml", b"values: {{ mustToJson .Values | b64enc | quote }}");
         Self { gate: gate(files), folder }
     }
 
-    /// Whether Helm takes `values`. valfold must say the same, and see the same `.Values`.
+    /// Says whether Helm takes `values`. valfold must say the same, and see the same `.Values`.
     #[track_caller]
     fn agree_on(&self, values: &str) -> bool {
         let helm = run(tool("helm").args(["template", &self.folder.join(""), "-f", "-"]), values);

@@ -1,4 +1,4 @@
-//! `spec.schema` in a stack, on the command line.
+//! These try `spec.schema` in a stack, on the command line.
 
 use std::sync::Arc;
 
@@ -93,6 +93,13 @@ fn stacks_that_feed_one_release_make_no_cycle() {
     let b = |values: &str| stack("b", &format!("[{{sourceRef: {OURS}}}, {{values: {values}}}]"));
     assert_eq!(yaml(&render(&[&a, &b("{host: b}"), &both], &[]).ok()), json!({"port": 1}));
     assert_contains(&render(&[&a, &b("{}"), &both], &[]).error(), &["host: is required"]);
+}
+
+#[test]
+fn a_missing_key_at_the_top_level_has_no_empty_place() {
+    let error = render(&[&stack("a", "[{values: {port: 1}}]")], &[]).error();
+    assert!(error.contains("host: is required") && !error.contains(" : host"), "{error}");
+    assert!(error.lines().all(|line| !line.starts_with(':')), "{error}");
 }
 
 #[test]
