@@ -72,5 +72,5 @@ decode() {
 
 # The values go through a pipe, so they are never in a file that another chart could read.
 values | decode | helm template --values=- --include-crds \
-  --namespace="$(either "$ARGOCD_APP_NAMESPACE" "$namespace")" \
+  --namespace="$(either "$(printenv ARGOCD_APP_NAMESPACE)" "$namespace")" \
   --kube-version="$KUBE_VERSION" --api-versions="$KUBE_API_VERSIONS" -- "$name" .
