@@ -16,20 +16,22 @@ use crate::values::{Node, Origin, Value};
 const LONGEST_LABEL: usize = 253;
 
 pub(super) struct Item {
-    /// What status calls it.
+    /// Status calls the item by this label.
     pub label: String,
     pub identity: Identity,
     pub value: Result<Node, Failure>,
+    /// The objects from which a `collect` axis took something.
+    pub collected: Vec<String>,
 }
 
 impl Item {
     fn named(axis: &str, name: &str, value: Result<Node, Failure>) -> Self {
         let label = name[..name.floor_char_boundary(LONGEST_LABEL)].to_owned();
-        Self { identity: [(axis.to_owned(), label.clone())].into(), label, value }
+        Self { identity: [(axis.to_owned(), label.clone())].into(), ..Self::nameless(label, value) }
     }
 
     fn nameless(label: String, value: Result<Node, Failure>) -> Self {
-        Self { label, identity: Identity::new(), value }
+        Self { label, identity: Identity::new(), value, collected: Vec::new() }
     }
 }
 
@@ -74,14 +76,16 @@ impl Expander<'_> {
             Some(Err(failure)) => return Err(failure.clone()),
             _ => return Err(Failure::new(Reason::ApiFailed, "the objects were not fetched")),
         };
-        // Or each object that the set makes would give a row that makes another.
+        // The set's own objects are left out, since each would give a row that makes another.
         found.retain(|object| !marks::is_made_by(object, &self.set.id()));
         if let Some(name) = reference.name.as_ref().filter(|_| found.is_empty()) {
             return Err(self.absent(&id(name)));
         }
         let pick = |object: &Json| {
             let picked = picker.pick_all(std::slice::from_ref(object), &self.engine.limits)?;
-            if picked.is_empty() && awaits_status(object, reference.json_path.as_deref()) {
+            if picked.is_empty()
+                && awaits_status(object, reference.json_path.as_deref().unwrap_or("$"))
+            {
                 let name = id(objects::name_of(object)).seen_from(self.home());
                 let message = format!("{name} has no ready status to read; look at its controller");
                 return Err(Failure::new(Reason::SourceNotReady, message));
@@ -90,8 +94,11 @@ impl Expander<'_> {
         };
         if wanted.collect {
             let all = found.iter().map(pick).collect::<Result<Vec<_>, _>>()?;
-            let all = all.into_iter().flatten().collect();
-            return Ok(vec![Item::nameless("*".into(), self.value(axis, &all))]);
+            let givers = found.iter().zip(&all).filter(|(_, picked)| !picked.is_empty());
+            let name = |(object, _)| id(objects::name_of(object)).seen_from(self.home());
+            let collected = givers.map(name).collect();
+            let value = self.value(axis, &all.into_iter().flatten().collect());
+            return Ok(vec![Item { collected, ..Item::nameless("*".into(), value) }]);
         }
 
         let mut items = Vec::new();
@@ -170,13 +177,43 @@ fn last_part(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or(path)
 }
 
-/// A restore from backup drops every status. That must not read as an empty list.
-fn awaits_status(object: &Json, json_path: Option<&str>) -> bool {
-    let first_step = json_path.unwrap_or_default().trim_start_matches(['$', '.', '[', '\'', '"']);
+/// Whether finding nothing at `json_path` may only mean that the object's status is not written yet,
+/// as after a restore from backup. That must not read as an empty list.
+fn awaits_status(object: &Json, json_path: &str) -> bool {
     let status = &object["status"];
-    let mut fields = status.as_object().into_iter().flatten();
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
-    first_step.starts_with("status")
-        && (fields.all(|(field, _)| field == "observedGeneration")
-            || conditions.any(|one| one["type"] == names::READY && one["status"] != "True"))
+    may_read_status(json_path)
+        && match conditions.find(|condition| condition["type"] == names::READY) {
+            Some(ready) => ready["status"] != "True",
+            None => !finds_empty_list(object, json_path),
+        }
+}
+
+/// Whether the path's first step is anything but the name of one other field.
+fn may_read_status(json_path: &str) -> bool {
+    let probe = json!({"status": null});
+    let first_step = prefixes(json_path).map(|(first, _)| first).nth(1);
+    json_path.starts_with("$..")
+        || first_step.is_some_and(|first| !first.is_singular || !first.pick(&probe).is_empty())
+}
+
+/// Whether the list that the path walks is there, and is empty or has no item that passes its filter.
+fn finds_empty_list(object: &Json, json_path: &str) -> bool {
+    let walks = |rest: &str| rest.trim_start_matches(['[', '.', ' ']).starts_with(['*', '?']);
+    prefixes(json_path).find(|(_, rest)| walks(rest)).is_some_and(|(holder, rest)| {
+        let is_filter = rest.trim_start_matches(['[', ' ']).starts_with('?');
+        let is_empty = |list: &&Json| match list {
+            Json::Array(items) => is_filter || items.is_empty(),
+            Json::Object(fields) => fields.is_empty() && !std::ptr::eq(*list, &object["status"]),
+            _ => false,
+        };
+        let lists = holder.pick(object);
+        !lists.is_empty() && lists.iter().all(is_empty)
+    })
+}
+
+/// The path up to the end of each of its steps, from `$` on, with the text that follows.
+fn prefixes(json_path: &str) -> impl Iterator<Item = (Picker, &str)> {
+    let ends = json_path.match_indices(['.', '[']).map(|(end, _)| end).chain([json_path.len()]);
+    ends.filter_map(|end| Some((Picker::new(Some(&json_path[..end])).ok()?, &json_path[end..])))
 }

@@ -5,15 +5,15 @@ use serde_json::{Value as Json, json};
 use super::Identity;
 use crate::api::{Meta, ObjectId, ValueStackSet, group_of, names};
 
-/// `<namespace>/<name>` of the set that may write the object.
+/// This annotation holds `<namespace>/<name>` of the set that may write the object.
 pub const SET: &str = "valfold.dev/set";
-/// A label, by which the set finds its objects.
+/// The set finds its objects by this label.
 pub const SET_ID: &str = "valfold.dev/set-id";
-/// The identity of the object's row.
-pub const ROW: &str = "valfold.dev/row";
-/// The hash of what was applied.
+/// This annotation holds the identity of the object's row.
+const ROW: &str = "valfold.dev/row";
+/// This annotation holds the hash of what was applied.
 pub const APPLIED: &str = "valfold.dev/applied";
-/// Present if the set created the object. See [`creation`].
+/// This annotation is present if the set created the object. See [`creation`].
 pub const CREATED: &str = "valfold.dev/created";
 const SHARD: &str = "sharding.fluxcd.io/key";
 
@@ -26,12 +26,12 @@ pub fn owner(meta: &Meta) -> Option<ObjectId> {
     Some(ObjectId::new(names::VALUE_STACK_SET, namespace, name))
 }
 
-/// A name can be too long for a label.
+/// The set's name is hashed, since it can be too long for a label.
 pub fn set_id(set: &ObjectId) -> String {
     blake3::hash(owner_name(set).as_bytes()).to_hex()[..32].to_owned()
 }
 
-/// It names the object too, so that a copy does not pass for the set's creation.
+/// The value of [`CREATED`] names the object too, so that a copy does not pass for the set's creation.
 pub fn creation(set: &ObjectId, object: &ObjectId) -> String {
     format!("{object} by {}", owner_name(set))
 }

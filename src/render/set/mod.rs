@@ -35,10 +35,13 @@ pub type Identity = BTreeMap<String, String>;
 pub type Address = (String, ObjectId);
 
 pub struct Row {
-    /// As status shows it: `app=web, region=eu`.
+    /// Status shows the row by this name: `app=web, region=eu`.
     pub name: String,
     pub identity: Identity,
     pub objects: Result<Vec<Generated>, Failure>,
+    /// The objects from which the `collect` axes took something, such as `Service/web`. They are the
+    /// same for every row. One that drops out changes the rows without removing any.
+    pub collected: Arc<[String]>,
 }
 
 /// Whether to remember where each value of a stack was written, which takes a tree for each.
@@ -50,14 +53,14 @@ pub enum Lines {
 
 pub struct Generated {
     pub api_version: String,
-    /// In the set's namespace if the template names none.
+    /// The object is in the set's namespace if the template names none.
     pub id: ObjectId,
     /// Where its template starts.
     pub origin: String,
     pub hash: String,
-    /// For a stack, under [`Lines::Keep`].
+    /// Only a stack has this, and only under [`Lines::Keep`].
     pub written: Option<Written>,
-    /// Text takes a tenth of a tree's memory.
+    /// The object is held as text, which takes a tenth of a tree's memory.
     json: Box<str>,
 }
 
@@ -127,9 +130,12 @@ pub fn expand(
         return Err(Failure::new(Reason::LimitExceeded, message));
     }
 
+    let collected = axes.iter().flatten().flat_map(|item| item.collected.clone()).collect();
     let (mut rows, mut bytes, mut runaways) = (Vec::new(), 0, 0);
     for number in 0..count {
-        let Some(row) = expander.row(&combination(&axes, number), &templates) else { continue };
+        let Some(row) = expander.row(&combination(&axes, number), &templates, &collected) else {
+            continue;
+        };
         match &row.objects {
             Ok(objects) => bytes += objects.iter().map(|object| object.json.len()).sum::<usize>(),
             Err(failure) if failure.reason == Reason::LimitExceeded => {
@@ -146,7 +152,7 @@ pub fn expand(
         }
         rows.push(row);
     }
-    fail_rivals(&mut rows, &set.metadata.namespace);
+    fail_conflicting_rows(&mut rows, &set.metadata.namespace);
     Ok(rows)
 }
 
@@ -161,8 +167,8 @@ fn combination(axes: &[Vec<Item>], mut number: usize) -> Vec<&Item> {
     items
 }
 
-/// No order of rows is better than another, so all who claim an object fail.
-fn fail_rivals(rows: &mut [Row], home: &str) {
+/// No order of rows is better than another, so all rows that make the same object fail.
+fn fail_conflicting_rows(rows: &mut [Row], home: &str) {
     let mut claims: HashMap<Address, usize> = HashMap::new();
     let mut lost = Vec::new();
     for (index, row) in rows.iter().enumerate() {
@@ -202,7 +208,7 @@ impl<'a> Expander<'a> {
         &self.set.metadata.namespace
     }
 
-    /// A field of the set.
+    /// The origin of what is written in a field of the set.
     fn origin(&self, field: impl Into<String>) -> Arc<Origin> {
         Arc::new(Origin { source: self.set.id().seen_from(self.home()), file: field.into() })
     }
@@ -227,13 +233,23 @@ impl<'a> Expander<'a> {
         Failure::new(Reason::SourceNotFound, message)
     }
 
-    /// `None` if `when` leaves it out.
-    fn row(&self, items: &[&Item], templates: &[Template]) -> Option<Row> {
+    /// Returns `None` if `when` leaves the row out.
+    fn row(
+        &self,
+        items: &[&Item],
+        templates: &[Template],
+        collected: &Arc<[String]>,
+    ) -> Option<Row> {
         let axes = self.set.spec.matrix.iter().zip(items);
         let name = axes.map(|(axis, item)| format!("{}={}", axis.name, item.label));
         let identity = items.iter().flat_map(|item| item.identity.clone()).collect();
         let objects = self.objects(items, &identity, templates).transpose()?;
-        Some(Row { name: name.collect::<Vec<_>>().join(", "), identity, objects })
+        Some(Row {
+            name: name.collect::<Vec<_>>().join(", "),
+            identity,
+            objects,
+            collected: collected.clone(),
+        })
     }
 
     fn objects(

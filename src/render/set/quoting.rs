@@ -11,7 +11,7 @@ use crate::render::template;
 /// A noncharacter, which Unicode sets aside for a program's own use. Fences come in pairs.
 const FENCE: char = '\u{fdd0}';
 
-/// The evaluator's guard.
+/// Fences a string that an expression yields. This is the evaluator's guard.
 pub(super) fn fence(text: &str) -> Result<String, String> {
     if text.contains(FENCE) {
         return Err("an expression yields U+FDD0, which is no character; remove it".into());
@@ -23,21 +23,21 @@ pub(super) fn fence(text: &str) -> Result<String, String> {
 #[derive(Clone, Copy, PartialEq)]
 enum Use {
     Data,
-    /// As a template that gives one value.
+    /// The string is a template that gives one value.
     Template,
-    /// As a template that gives YAML text.
+    /// The string is a template that gives YAML text.
     TemplateFile,
-    /// As YAML text, in which no quoting suits every place.
+    /// The string is YAML text, in which no quoting suits every place.
     Yaml,
-    /// As a template through one layer, and perhaps as data through another.
+    /// The string is a template to one layer, and perhaps data to another.
     Either,
-    /// As part of another set, which evaluates it and may pass it on to a stack.
+    /// The string is part of another set, which evaluates it and may pass it on to a stack.
     InSet,
 }
 
 /// The sources that the template layers of a row's stacks read.
 pub(super) struct TemplateReads {
-    /// Kinds and names.
+    /// Each source is given by its kind and its name.
     named: Vec<(String, String)>,
     has_selector: bool,
 }
@@ -159,7 +159,7 @@ fn string(text: &str, usage: Use) -> Result<String, String> {
                 .into(),
         );
     }
-    // The template's own text, then a row's, and so on.
+    // The pieces alternate between the template's own text and a row's.
     let pieces: Vec<&str> = text.split(FENCE).collect();
     let own: Vec<&str> = pieces.iter().copied().step_by(2).collect();
     if !template::gaps_are_outside_tags(&own) {

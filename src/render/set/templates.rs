@@ -13,7 +13,7 @@ use crate::render::template::Evaluator;
 use crate::render::{choose, sops};
 use crate::values::{Node, Origin};
 
-/// Well within what a JSON reader takes, ours and the API server's.
+/// This depth is well within what our JSON reader and the API server's take.
 const DEEPEST: usize = 100;
 /// What else an object's metadata has is the API server's to set.
 const OWN_METADATA: [&str; 6] =

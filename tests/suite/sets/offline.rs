@@ -300,3 +300,55 @@ fn a_set_whose_objects_take_over_64_mib_is_refused() {
     set["spec"]["when"] = json!("row == 0");
     assert_eq!(names(render(&[set], &[], &[])), ["c0"]);
 }
+
+#[test]
+fn no_rows_counts_only_once_the_status_says_so() {
+    const OTHER: &str = "matrix: [{name: row, list: [a]}]\n\
+        resources: [{apiVersion: v1, kind: ConfigMap, metadata: {name: other}}]";
+    let ready = |status: &str| json!([{"type": "Ready", "status": status}]);
+    for (path, status, counts) in [
+        ("$..items[*]", json!(null), false),
+        ("$.*.items[*]", json!({"phase": "Pending"}), false),
+        ("$.status.items[*]", json!({"phase": "Pending"}), false),
+        ("$['status'].items", json!({"phase": "Pending"}), false),
+        ("$.status.items[*].name", json!({"items": [{}]}), false),
+        ("$.status.items[*]", json!({"items": [], "conditions": ready("False")}), false),
+        ("$.status.*", json!({}), false),
+        ("$..items[*]", json!({"items": []}), true),
+        ("$.status.items[*].name", json!({"items": []}), true),
+        ("$.status.items[?@.on]", json!({"items": [{}]}), true),
+        ("$.status.items[*]", json!({"conditions": ready("True")}), true),
+        ("$.spec.items[*]", json!(null), true),
+    ] {
+        for collect in [false, true] {
+            let axis = json!({"apiVersion": "example.com/v1", "kind": "Feed", "name": "f", "jsonPath": path, "collect": collect});
+            let feed = json!({"apiVersion": "example.com/v1", "kind": "Feed", "metadata": {"name": "f"}, "status": status});
+            let spec = format!(
+                "matrix: [{{name: row, objects: {axis}}}]\n\
+                 resources: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: c}}}}]"
+            );
+            let output = render(&[manifest("s", &spec), feed, manifest("other", OTHER)], &[], &[]);
+            let waits = output.stderr.contains("no ready status");
+            assert_eq!((waits, output.code == 0), (!counts, counts), "{path} {status} {output:?}");
+        }
+    }
+}
+
+#[test]
+fn a_row_names_the_objects_that_a_collect_axis_took_something_from() {
+    use valfold::render::{Answer, Engine, Limits, set};
+
+    let spec = "matrix: [{name: all, objects: {apiVersion: v1, kind: Service, selector: {}, \
+                jsonPath: '$.spec.ports[*]', collect: true}}]\n\
+                resources: [{apiVersion: v1, kind: ConfigMap, metadata: {name: c}}]";
+    let mut written = manifest("s", spec);
+    written["metadata"]["namespace"] = json!("apps");
+    let written = serde_json::from_value(written).unwrap();
+    let services = [("a", json!([80])), ("b", json!([]))]
+        .map(|(name, ports)| json!({"metadata": {"name": name}, "spec": {"ports": ports}}));
+    let answer = |need| (need, Ok(Answer::Objects(services.iter().cloned().collect())));
+    let inputs = set::needs(&written).unwrap().into_iter().map(answer).collect();
+    let engine = Engine::new(Limits::default(), 1 << 20);
+    let rows = set::expand(&written, &inputs, &engine, set::Lines::Drop).unwrap();
+    assert_eq!(*rows[0].collected, ["Service/a"]);
+}
