@@ -301,6 +301,7 @@ impl<'a> Fold<'a> {
                 }
             },
         };
+        let node = node.and_then(|node| self.contents.evaluator.known_part(node));
         let Some(node) = node else { return Ok(true) };
         self.count(&node)?;
         if node.has_secret() {

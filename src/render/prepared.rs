@@ -15,7 +15,7 @@ use crate::api::{
 use crate::files::Pattern;
 use crate::values::{ListRule, Node, Origin, Path, PathPattern, Strategy, Value};
 
-/// As for `valuesFiles` that are written out.
+/// Computed `valuesFiles` have the limits of those that are written out.
 const MOST_PATHS: usize = 2000;
 const LONGEST_PATH: usize = 4096;
 
@@ -31,7 +31,7 @@ pub(super) struct Prepared<'a> {
     /// Whether `patterns` must wait for the variables.
     pub is_computed: bool,
     pub patterns: Vec<Pattern>,
-    /// Shared by the layers that read one source in one round.
+    /// The layers that read one source in one round share their need.
     pub need: Option<Rc<Need>>,
 }
 
@@ -94,6 +94,8 @@ impl<'a> Prepared<'a> {
             true => Err("an expression yields a *; write patterns in valuesFiles itself".into()),
             false => Ok(text.to_owned()),
         });
+        // A path must be known, since the files that it names may hold anything.
+        let lacks_variables = std::mem::take(&mut evaluator.lacks_variables);
         for (index, entry) in self.spec.values_files.iter().flatten().enumerate() {
             let file = format!("{}.valuesFiles[{index}]", self.position);
             let like = Node::empty_map(Arc::new(Origin { source: String::new(), file }));
@@ -119,7 +121,7 @@ impl<'a> Prepared<'a> {
                 return Err(failure("a layer takes at most 2000 paths; use a pattern"));
             }
         }
-        evaluator.guard = None;
+        (evaluator.guard, evaluator.lacks_variables) = (None, lacks_variables);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use crate::api::{Failure, Input, ObjectId, OutputKind, Position, Reason, ValueSt
 use crate::values::{ListRule, Node, Value};
 
 pub enum Step {
-    /// Answer all of these, and render again.
+    /// The caller answers all of these, and renders again.
     Needs(Vec<Need>),
     Done(Rendered),
 }
@@ -30,7 +30,7 @@ impl Step {
     }
 }
 
-/// It has no `Debug`, since its text may be secret.
+/// A stack's result has no `Debug`, since its text may be secret.
 #[derive(Clone)]
 pub struct Rendered {
     pub values: Node,
@@ -45,7 +45,7 @@ pub struct Rendered {
     /// What was merged, lowest precedence first. Merging it again under `rules` gives `values`.
     pub applied: Vec<Applied>,
     pub rules: Vec<ListRule>,
-    /// The Secrets and encrypted files that [`Engine::skip_missing`] passed over.
+    /// The Secrets, encrypted files and template tags that [`Engine::skip_missing`] passed over.
     pub left_out: Vec<String>,
     /// What the schema gate noticed without refusing it.
     pub warnings: Vec<String>,
@@ -85,6 +85,11 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
             }
         }
         fold.layer(layer, &mut vars)?;
+        if fold.contents.evaluator.secret_shape {
+            // Even the absence of a variable now tells something of a secret.
+            tree.secret_from.get_or_insert_with(|| layer.position.to_string());
+        }
+        fold.contents.evaluator.lacks_variables = !fold.contents.left_out.is_empty();
     }
     fold.contents.evaluator.define("vars", vars.root);
 
@@ -131,7 +136,7 @@ fn finish(stack: &ValueStack, tree: Tree, fold: Fold) -> Result<Rendered, Failur
         queries: fold.queries,
         applied: tree.applied,
         rules: tree.rules,
-        left_out: fold.contents.left_out,
+        left_out: [fold.contents.left_out, fold.contents.evaluator.left_out].concat(),
         warnings: Vec::new(),
     })
 }

@@ -35,7 +35,7 @@ impl Scalar<'_> {
 /// A hook looks on as a file is read, in the order of the text.
 pub trait Hook {
     /// This sees each scalar with the node that Helm makes of it, and may give another in its
-    /// place. That one counts against the limits. If it becomes a key, its secrecy is lost.
+    /// place. That one counts against the limits. A secret one is no key in a public file.
     fn scalar(&mut self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, Error>;
 
     /// The key at `path` on `line` discards the one on `earlier_line`.
@@ -282,7 +282,12 @@ impl Reader<'_> {
                 continue;
             }
             let line = self.events.line;
-            let key = scalar::key(self.node(event, depth, true)?.value)
+            let key = self.node(event, depth, true)?;
+            if key.secret && !self.secret {
+                let message = "an alias of a secret may not be a key, since keys are shown";
+                return Err(Error::new(ErrorKind::Invalid, self.origin, line, message));
+            }
+            let key = scalar::key(key.value)
                 .map_err(|message| Error::new(ErrorKind::Invalid, self.origin, line, message))?;
             let event = self.events.next()?;
             let node = Node { line, ..self.child(event, depth, || Step::Key(key.clone()))? };

@@ -10,7 +10,7 @@ use minijinja::{Error, ErrorKind, State, Value as Jinja};
 use super::trace::Trace;
 use crate::values::{Map, Node, Number, Value};
 
-/// Jinja's own rate.
+/// Jinja charges for data at this rate too.
 pub(super) const BYTES_PER_FUEL: u64 = 64;
 
 pub(super) fn invalid(message: impl Into<Cow<'static, str>>) -> Error {
@@ -27,11 +27,7 @@ pub(super) fn to_jinja(node: &Node, trace: &Weak<Trace>) -> Jinja {
     if let Value::List(_) | Value::Map(_) = node.value {
         return Jinja::from_object(Collection { node: node.clone(), trace: trace.clone() });
     }
-    match (trace.upgrade(), &node.value) {
-        (Some(trace), _) if node.secret => trace.read_secret(),
-        (Some(trace), Value::String(text)) => trace.read_public(text),
-        _ => {}
-    }
+    note_reading(node, trace);
     match &node.value {
         Value::Bool(flag) => (*flag).into(),
         Value::String(text) => Arc::<str>::from(text.clone()).into(),
@@ -44,11 +40,17 @@ pub(super) fn to_jinja(node: &Node, trace: &Weak<Trace>) -> Jinja {
     }
 }
 
-impl Collection {
-    /// Counting or listing the children of a secret collection tells something of it.
-    fn surveyed(&self) {
-        self.trace.upgrade().filter(|_| self.node.secret).inspect(|trace| trace.read_secret());
+/// Reading a secret scalar tells something of it, and so does counting or listing a secret collection.
+fn note_reading(node: &Node, trace: &Weak<Trace>) {
+    if let Some(trace) = node.secret.then(|| trace.upgrade()).flatten() {
+        trace.read_secret();
     }
+}
+
+/// Whether a value is sure to hold nothing that a template can change, such as a namespace.
+pub(super) fn is_constant(value: &Jinja) -> bool {
+    value.as_object().is_none_or(|object| object.repr() == ObjectRepr::Plain)
+        || value.downcast_object_ref::<Collection>().is_some()
 }
 
 impl fmt::Debug for Collection {
@@ -73,20 +75,19 @@ impl Object for Collection {
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        self.surveyed();
+        note_reading(&self.node, &self.trace);
         if let Some(items) = self.node.as_list() {
             return Enumerator::Seq(items.len());
         }
         self.mapped_enumerator(|this| {
-            Box::new(this.node.as_map().into_iter().flat_map(Map::keys).map(|key| {
-                this.trace.upgrade().inspect(|trace| trace.read_public(key));
-                key.as_str().into()
-            }))
+            Box::new(
+                this.node.as_map().into_iter().flat_map(Map::keys).map(|key| key.as_str().into()),
+            )
         })
     }
 
     fn enumerator_len(self: &Arc<Self>) -> Option<usize> {
-        self.surveyed();
+        note_reading(&self.node, &self.trace);
         self.node.as_map().map(Map::len).or(self.node.as_list().map(<[Node]>::len))
     }
 }
@@ -95,16 +96,16 @@ impl Object for Collection {
 pub(super) struct Converter<'a, 't, 'e> {
     pub state: &'a State<'t, 'e>,
     pub like: &'a Node,
-    /// With it, a variable that is passed whole is not read, and each of its values stays as secret
-    /// as it was.
-    pub trace: Option<&'a Trace>,
+    /// Whether a variable that is passed whole is copied unread, each value as secret as it was.
+    pub keeps_secrecy: bool,
 }
 
 impl Converter<'_, '_, '_> {
     pub fn node(&self, value: &Jinja, depth_left: usize) -> Result<Node, Error> {
-        if let (Some(whole), Some(trace)) = (value.downcast_object_ref::<Collection>(), self.trace)
+        if let Some(whole) =
+            value.downcast_object_ref::<Collection>().filter(|_| self.keeps_secrecy)
         {
-            return self.restamp(&whole.node, trace);
+            return self.restamp(&whole.node);
         }
         self.state.consume_fuel(1 + value.as_str().map_or(0, str::len) as u64 / BYTES_PER_FUEL)?;
         let child = |value: &Jinja| self.node(value, deeper(depth_left)?);
@@ -129,12 +130,11 @@ impl Converter<'_, '_, '_> {
         }))
     }
 
-    fn restamp(&self, node: &Node, trace: &Trace) -> Result<Node, Error> {
-        let keys = || node.as_map().into_iter().flat_map(Map::keys);
-        let bytes = keys().map(|key| key.len()).chain(node.as_str().map(str::len)).sum::<usize>();
+    fn restamp(&self, node: &Node) -> Result<Node, Error> {
+        let keys = node.as_map().into_iter().flat_map(Map::keys);
+        let bytes = keys.map(|key| key.len()).chain(node.as_str().map(str::len)).sum::<usize>();
         self.state.consume_fuel(1 + bytes as u64 / BYTES_PER_FUEL)?;
-        keys().for_each(|key| trace.read_public(key));
-        let value = node.try_map_children(|child| self.restamp(child, trace))?.value;
+        let value = node.try_map_children(|child| self.restamp(child))?.value;
         Ok(Node { secret: node.secret, ..self.like.with_value(value) })
     }
 }

@@ -1,31 +1,59 @@
 //! Runs templates over one set of variables, on one allowance of fuel.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
+use minijinja::ErrorKind;
 use parking_lot::Mutex;
-use serde_json::Value as Json;
+use smol_str::SmolStr;
 
-use super::printed::Printed;
+use super::printed::{LEFT_OUT, Printed};
 use super::program::{Program, TRACE};
-use super::trace::{Log, Trace};
+use super::trace::{Event, Log, Outcome, Run, Trace};
 use super::yaml::Marked;
-use super::{Delimiters, Fault, data};
+use super::{Delimiters, Fault, blind, data};
 use crate::api::{Failure, Reason};
 use crate::render::Engine;
 use crate::values::{self, Map, Node, Origin, Path, Step, Value};
 
-/// Sees each string that an expression yields, keys too, and changes or refuses it.
-pub type Guard = fn(&str) -> Result<String, String>;
+/// A guard sees each string that an expression yields, keys too, and changes or refuses it.
+type Guard = fn(&str) -> Result<String, String>;
 
 pub struct Evaluator<'a> {
     engine: &'a Engine,
     delimiters: Delimiters,
     names: Map,
-    watchful: Option<bool>,
+    /// What a blind run may see of `names` is worked out when the first secret is read.
+    public: Option<PublicNames>,
     fuel_used: u64,
-    pub guard: Option<Guard>,
-    /// Set when a template reads a secret, even if nothing that it prints is secret.
-    pub read_secret: bool,
+    blind_fuel_used: u64,
+    pub(in crate::render) guard: Option<Guard>,
+    /// Whether a template has read a secret, even if nothing that it prints is secret.
+    pub(in crate::render) read_secret: bool,
+    /// Whether a secret may have decided which keys or items a template printed.
+    pub(in crate::render) secret_shape: bool,
+    /// Whether some variables were left out, so that a tag which needs one is left out too.
+    pub(in crate::render) lacks_variables: bool,
+    /// The places of the tags that were left out.
+    pub(in crate::render) left_out: Vec<String>,
+}
+
+struct PublicNames {
+    masked: Map,
+    words: Arc<HashSet<SmolStr>>,
+}
+
+impl PublicNames {
+    fn of(names: &Map) -> Self {
+        let (mut words, mut pending) = (HashSet::new(), Vec::from_iter(names.values()));
+        while let Some(node) = pending.pop() {
+            words.extend(node.as_map().into_iter().flat_map(Map::keys).cloned());
+            words.extend(node.as_str().filter(|_| !node.secret).map(SmolStr::from));
+            pending.extend(node.children());
+        }
+        let masked = names.iter().map(|(name, node)| (name.clone(), node.masked())).collect();
+        Self { masked, words: Arc::new(words) }
+    }
 }
 
 impl<'a> Evaluator<'a> {
@@ -35,16 +63,37 @@ impl<'a> Evaluator<'a> {
             engine,
             delimiters,
             names,
-            watchful: None,
+            public: None,
             fuel_used: 0,
+            blind_fuel_used: 0,
             guard: None,
             read_secret: false,
+            secret_shape: false,
+            lacks_variables: false,
+            left_out: Vec::new(),
         }
     }
 
-    pub fn define(&mut self, name: &str, value: Node) {
+    pub(in crate::render) fn define(&mut self, name: &str, value: Node) {
         self.names.insert(name.into(), value);
-        self.watchful = None;
+        self.public = None;
+    }
+
+    /// The tree without the keys, values and items that depend on variables which were left out.
+    pub(in crate::render) fn known_part(&self, node: Node) -> Option<Node> {
+        let known = |child: &Node| self.known_part(child.clone());
+        let value = match &node.value {
+            _ if self.left_out.is_empty() => return Some(node),
+            Value::String(text) if text.contains(LEFT_OUT) => return None,
+            Value::List(items) => Value::List(Arc::new(items.iter().filter_map(known).collect())),
+            Value::Map(map) => {
+                let entries = map.iter().filter(|(key, _)| !key.contains(LEFT_OUT));
+                let entries = entries.filter_map(|(key, child)| Some((key.clone(), known(child)?)));
+                Value::Map(Arc::new(entries.collect()))
+            }
+            _ => return Some(node),
+        };
+        Some(Node { value, ..node })
     }
 
     /// The YAML documents that a file's text prints. Lines are those of the template.
@@ -74,19 +123,17 @@ impl<'a> Evaluator<'a> {
         self.walk(node, &mut Path::default())
     }
 
-    /// [`Self::strings`] for JSON, in which nothing is secret.
-    pub fn json(&mut self, json: &Json, origin: &Arc<Origin>) -> Result<Json, Failure> {
-        let node = Node::from_json(json, origin.clone(), false, self.engine.limits.tree())?;
-        Ok(self.strings(&node)?.to_json())
-    }
-
     /// Evaluates a file's text to one string.
     pub fn text(&mut self, node: &Node) -> Result<Node, Failure> {
         self.string(node, Wanted::Text).map_err(|fault| fault.in_file(&node.origin))
     }
 
     /// Whether a bare expression, such as `app.spec.replicas > 0`, holds.
-    pub fn condition(&mut self, expression: &str, origin: &Arc<Origin>) -> Result<bool, Failure> {
+    pub(in crate::render) fn condition(
+        &mut self,
+        expression: &str,
+        origin: &Arc<Origin>,
+    ) -> Result<bool, Failure> {
         let (open, close) = self.delimiters.statement();
         let source = format!("{open} if {expression} {close}y{open} endif {close}");
         let like = Node::empty_map(origin.clone());
@@ -158,38 +205,123 @@ impl<'a> Evaluator<'a> {
         let compile =
             || Program::compile(source, self.delimiters, limits.template_fuel).map(Arc::new);
         let program = self.engine.programs.0.get_or_insert_with(&key, compile);
-        let program = program.map_err(|fault| fault.discreet(secret))?;
+        let program = program.map_err(|fault| fault.redacted(secret))?;
+        let printed = self.print(program, like).map_err(|fault| fault.redacted(secret))?;
+        self.secret_shape |= self.read_secret && printed.has_secret_shape();
+        Ok(printed)
+    }
 
-        let trace = Arc::new(Trace {
-            program: program.clone(),
-            like: like.clone(),
-            max_depth: limits.max_depth,
-            watchful: *self
-                .watchful
-                .get_or_insert_with(|| self.names.values().any(Node::has_secret)),
-            log: Mutex::new(Log { debt: self.fuel_used, ..Log::default() }),
-        });
-        let weak = Arc::downgrade(&trace);
-        let names = self.names.iter().map(|(name, node)| (&**name, data::to_jinja(node, &weak)));
-        let own = (TRACE, minijinja::Value::from_dyn_object(trace.clone()));
-        let outcome = program.run(minijinja::Value::from_pairs(names.chain([own])));
-
-        let mut log = std::mem::take(&mut *trace.log.lock());
-        self.read_secret |= !log.touched.is_empty();
-        let consumed = outcome.map_err(|error| {
-            let fault = Fault::from_jinja(&error).discreet(!log.touched.is_empty());
-            let part = program.parts.get(log.current).filter(|part| part.spans(fault.line));
-            Fault { tag: part.map(|part| part.text.to_string()), ..fault }.discreet(secret)
-        })?;
-        self.fuel_used = self.fuel_used.max(consumed);
-        if let Some(guard) = self.guard {
-            for (index, value) in &mut log.events {
-                let guarded = value.as_ref().map(|value| guarded(value, guard)).transpose();
-                *value =
-                    guarded.map_err(|message| Fault::new(program.parts[*index].line, message))?;
+    fn print(&mut self, program: Arc<Program>, like: &Node) -> Result<Printed, Fault> {
+        let (mut log, mut result) = self.trace(&program, like, Run::Real);
+        if self.lacks_variables && result.as_ref().is_err_and(may_lack_variable) {
+            let (lenient, finished) = self.trace(&program, like, Run::Lenient);
+            if finished.is_ok() {
+                self.leave_out(&program, &lenient, &like.origin)?;
+                (log, result) = (lenient, finished);
             }
         }
-        Ok(Printed::new(program, log))
+        self.read_secret |= log.read_secret;
+
+        // A run that read no secret is its own blind run.
+        let blind = log.read_secret.then(|| self.trace(&program, like, Run::Blind).0.events);
+        let verdicts = blind.as_ref().map(|it| blind::compare(&program.parts, &log.events, it));
+        let (blind, verdicts) = (blind.unwrap_or_default(), verdicts.unwrap_or_default());
+        if let Err(error) = result {
+            let fault = Fault::from_jinja(&error);
+            if !log.read_secret {
+                let part = program.parts.get(log.current).filter(|part| part.spans(fault.line));
+                return Err(Fault { tag: part.map(|part| part.text.to_string()), ..fault });
+            }
+            let unknown = verdicts.last().copied().flatten().and_then(|at| blind.get(at));
+            return Err(public_fault(&program, fault, unknown));
+        }
+
+        if let Some(guard) = self.guard {
+            for Event { part, outcome } in &mut log.events {
+                if let Outcome::Printed(value) = outcome {
+                    *value = guarded(value, guard)
+                        .map_err(|message| Fault::new(program.parts[*part].line, message))?;
+                }
+            }
+        }
+        let tag = |position: usize| blind.get(position).map_or(0, |unknown| unknown.part);
+        Ok(Printed {
+            program,
+            events: log.events,
+            secret_tags: verdicts.into_iter().map(|verdict| verdict.map(tag)).collect(),
+            public_words: self.public.as_ref().map(|it| it.words.clone()).unwrap_or_default(),
+            left_out: like.with_value(Value::String(LEFT_OUT.into())),
+        })
+    }
+
+    fn trace(
+        &mut self,
+        program: &Arc<Program>,
+        like: &Node,
+        run: Run,
+    ) -> (Log, Result<(), minijinja::Error>) {
+        let names = match run {
+            Run::Blind => &self.public.get_or_insert_with(|| PublicNames::of(&self.names)).masked,
+            Run::Real | Run::Lenient => &self.names,
+        };
+        let fuel_used =
+            if run == Run::Real { &mut self.fuel_used } else { &mut self.blind_fuel_used };
+        let trace = Arc::new(Trace {
+            program: program.clone(),
+            run,
+            like: like.clone(),
+            max_depth: self.engine.limits.max_depth,
+            log: Mutex::default(),
+        });
+        trace.log.lock().earlier_fuel = *fuel_used;
+        let weak = Arc::downgrade(&trace);
+        let names = names.iter().map(|(name, node)| (&**name, data::to_jinja(node, &weak)));
+        let own = (TRACE, minijinja::Value::from_dyn_object(trace.clone()));
+        let result = program.run(run, minijinja::Value::from_pairs(names.chain([own])));
+        *fuel_used = match &result {
+            Ok(consumed) => *consumed.max(fuel_used),
+            Err(error) if error.kind() == ErrorKind::OutOfFuel => u64::MAX,
+            Err(_) => *fuel_used,
+        };
+        (std::mem::take(&mut *trace.log.lock()), result.map(drop))
+    }
+
+    /// Notes the tags that a lenient run passed over, and fails if one has a fault of another kind.
+    fn leave_out(&mut self, program: &Program, log: &Log, origin: &Origin) -> Result<(), Fault> {
+        for event in &log.events {
+            let Outcome::Unknown(error) = &event.outcome else { continue };
+            let tag = &program.parts[event.part];
+            if let Some(error) = error.as_deref().filter(|error| !may_lack_variable(error)) {
+                return Err(Fault::from_jinja(error).redacted(log.read_secret).in_tag(tag));
+            }
+            let place = format!("what depends on missing variables in {}", origin.at(tag.line));
+            if self.left_out.last() != Some(&place) {
+                self.left_out.push(place);
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Jinja calls arithmetic on an undefined value an invalid operation.
+fn may_lack_variable(error: &minijinja::Error) -> bool {
+    matches!(error.kind(), ErrorKind::UndefinedError | ErrorKind::InvalidOperation)
+}
+
+/// What may be said of a run that read a secret and failed, where the blind run met `unknown`.
+fn public_fault(program: &Program, real: Fault, unknown: Option<&Event>) -> Fault {
+    let fault = match unknown.map(|event| &event.outcome) {
+        _ if real.reason == Reason::LimitExceeded => Fault { line: 0, ..real.redacted(true) },
+        Some(Outcome::Unknown(Some(error))) => Fault::from_jinja(error),
+        _ => Fault::new(
+            0,
+            "this fails, and the details could show a secret; check the names and types in the tag \
+             and its block, or render it with stand-in values from a ConfigMap",
+        ),
+    };
+    match unknown {
+        Some(event) => fault.in_tag(&program.parts[event.part]),
+        None => fault,
     }
 }
 

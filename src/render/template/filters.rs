@@ -9,8 +9,8 @@ use sha2::{Digest, Sha256};
 use super::data::{self, BYTES_PER_FUEL, Converter, invalid};
 use crate::values::{self, Limits, Node};
 
-/// Loops, `with` blocks and macro calls inside one another.
-const MOST_FRAMES: usize = 50;
+/// This many loops, `with` blocks and macro calls may be inside one another.
+pub(super) const MOST_FRAMES: usize = 50;
 
 pub(super) fn environment(fuel: u64) -> Environment<'static> {
     static SHARED: LazyLock<Environment<'static>> = LazyLock::new(|| {
@@ -85,7 +85,7 @@ fn from_yaml(state: &State, value: &Value) -> Result<Value, Error> {
 
 fn to_node(state: &State, value: &Value) -> Result<Node, Error> {
     let like = Node::empty_map(Arc::default());
-    Converter { state, like: &like, trace: None }.node(value, Limits::default().depth)
+    Converter { state, like: &like, keeps_secrecy: false }.node(value, Limits::default().depth)
 }
 
 fn to_string(state: &State, value: &Value) -> Result<String, Error> {

@@ -1,12 +1,13 @@
 //! Jinja, in which what an expression yields stays data and what a secret shapes stays secret.
 
+mod blind;
 mod data;
+mod defaults;
 mod evaluator;
 mod filters;
 mod printed;
 mod program;
 mod scan;
-mod secrecy;
 mod trace;
 mod yaml;
 
@@ -16,12 +17,12 @@ use minijinja::ErrorKind;
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 
-pub use evaluator::{Evaluator, Guard};
+pub use evaluator::Evaluator;
 pub use scan::Delimiters;
 
 use crate::api::{Failure, Reason};
 use crate::values::Origin;
-use program::Program;
+use program::{Part, Program};
 
 /// Whether a stack would find a tag in this text.
 pub fn is_template(text: &str) -> bool {
@@ -35,7 +36,7 @@ pub fn quote(text: &str) -> String {
 
 /// Whether a stack would take what is put between these pieces of a template as plain text, in
 /// which a tag may stand.
-pub fn gaps_are_outside_tags(pieces: &[&str]) -> bool {
+pub(super) fn gaps_are_outside_tags(pieces: &[&str]) -> bool {
     const PROBE: &str = "\u{fdd0}";
     let source = pieces.join(&format!("{{{{{PROBE}}}}}"));
     scan::scan(&source, Delimiters::Braces).is_ok_and(|lexemes| {
@@ -67,9 +68,9 @@ impl Programs {
 struct Fault {
     reason: Reason,
     line: u32,
-    /// Holds no text of the template and no value.
+    /// The problem holds no text of the template and no value.
     problem: String,
-    /// Jinja's own words, which may hold either.
+    /// The detail is in Jinja's own words, which may hold either.
     detail: Option<String>,
     tag: Option<String>,
 }
@@ -88,7 +89,7 @@ impl Fault {
     fn from_jinja(error: &minijinja::Error) -> Self {
         let line = error.line().and_then(|line| line.try_into().ok()).unwrap_or(0);
         let advice = match error.kind() {
-            ErrorKind::UndefinedError => "define it under variables, or add | default(...)",
+            ErrorKind::UndefinedError => "correct the name, or define it under variables",
             ErrorKind::OutOfFuel => "make the stack's templates do less, or raise --template-fuel",
             ErrorKind::SyntaxError => "correct it, or put a chart's own templates in a raw block",
             _ => "correct the expression or its variables",
@@ -99,8 +100,12 @@ impl Fault {
         Self { reason, detail: error.detail().map(str::to_owned), ..fault }
     }
 
-    /// Drops all that a secret template could show through.
-    fn discreet(self, secret: bool) -> Self {
+    fn in_tag(self, tag: &Part) -> Self {
+        Self { line: tag.line, tag: Some(tag.text.to_string()), ..self }
+    }
+
+    /// Drops all that a secret could show through.
+    fn redacted(self, secret: bool) -> Self {
         if secret { Self { detail: None, tag: None, ..self } } else { self }
     }
 

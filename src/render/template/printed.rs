@@ -7,54 +7,97 @@ use smol_str::SmolStr;
 
 use super::program::{Block, Part, Program};
 use super::scan::Kind;
-use super::{Fault, data, secrecy, trace::Log};
+use super::trace::{Event, Outcome};
+use super::{Fault, data};
 use crate::values::{Node, Value};
 
+/// This noncharacter stands for the value of an expression whose variables were left out.
+pub(super) const LEFT_OUT: &str = "\u{fdd1}";
+pub(super) const SECRET_KEY: &str = "a key may not be computed from a secret, since keys are shown; \
+    use the name of a key or a public variable, unchanged";
+
 pub(super) struct Printed {
-    program: Arc<Program>,
-    events: Vec<(usize, Option<Node>)>,
-    /// For each part of the program.
-    secret: Vec<bool>,
-    public: HashSet<SmolStr>,
+    pub program: Arc<Program>,
+    pub events: Vec<Event>,
+    /// For each event, the outermost tag that needs a secret. This is empty if no secret was read.
+    pub secret_tags: Vec<Option<usize>>,
+    /// The keys and public strings of the variables.
+    pub public_words: Arc<HashSet<SmolStr>>,
+    /// The value of each expression that is unknown.
+    pub left_out: Node,
 }
 
 pub(super) struct Piece<'a> {
     pub content: Content<'a>,
+    /// A secret piece has the line of its outermost secret tag, since its own would tell the branch.
     pub line: u32,
-    /// Whether a secret decided that it is printed, or what it holds.
-    pub secret: bool,
+    pub secrecy: Secrecy,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Secrecy {
+    Public,
+    /// The piece is in a block whose course a secret decides.
+    InSecretBlock,
+    /// The piece is an expression that needs a secret.
+    Computed,
 }
 
 pub(super) enum Content<'a> {
     Text(&'a str),
     Value(&'a Node),
-    /// An `if` or a `for`, which may have printed nothing. Inline if its text continues the line.
+    /// An `if` or a `for`, which may have printed nothing. It is inline if its text continues the line.
     Branch {
         inline: bool,
+        /// Whether the block was passed over, since its variables were left out.
+        left_out: bool,
     },
 }
 
-impl Printed {
-    pub fn new(program: Arc<Program>, log: Log) -> Self {
-        let secret = secrecy::spread(&program.parts, log.touched);
-        Self { program, events: log.events, secret, public: log.public }
+impl Piece<'_> {
+    pub fn is_secret(&self) -> bool {
+        self.secrecy != Secrecy::Public
     }
+}
 
+impl Printed {
     pub fn pieces(&self) -> impl Iterator<Item = Piece<'_>> {
+        let parts = &self.program.parts;
         let starts_line = |part: &Part| {
             part.kind == Kind::Text && part.text.trim_start_matches([' ', '\r']).starts_with('\n')
         };
-        self.events.iter().filter_map(move |(index, value)| {
-            let part = &self.program.parts[*index];
-            let content = match (value, part.kind, part.block) {
-                (Some(value), ..) => Content::Value(value),
+        self.events.iter().enumerate().filter_map(move |(position, event)| {
+            let part = &parts[event.part];
+            let content = match (&event.outcome, part.kind, part.block) {
+                (Outcome::Printed(value), ..) => Content::Value(value),
+                (_, Kind::Expression, _) => Content::Value(&self.left_out),
                 (_, Kind::Text, _) => Content::Text(&part.text),
-                (.., Some(Block::If | Block::For)) => Content::Branch {
-                    inline: !self.program.parts.get(index + 1).is_some_and(starts_line),
-                },
+                (.., Some(Block::If | Block::For)) => {
+                    let inline = !parts.get(event.part + 1).is_some_and(starts_line);
+                    Content::Branch {
+                        inline,
+                        left_out: matches!(event.outcome, Outcome::Unknown(_)),
+                    }
+                }
                 _ => return None,
             };
-            Some(Piece { content, line: part.line, secret: self.secret[*index] })
+            let tag = self.secret_tags.get(position).copied().flatten();
+            let secrecy = match tag {
+                None => Secrecy::Public,
+                Some(tag) if tag == event.part && part.kind == Kind::Expression => {
+                    Secrecy::Computed
+                }
+                Some(_) => Secrecy::InSecretBlock,
+            };
+            Some(Piece { content, line: parts[tag.unwrap_or(event.part)].line, secrecy })
+        })
+    }
+
+    /// Whether a secret may have decided which keys or items there are.
+    pub fn has_secret_shape(&self) -> bool {
+        self.pieces().filter(Piece::is_secret).any(|piece| match piece.content {
+            Content::Value(node) => matches!(node.value, Value::List(_) | Value::Map(_)),
+            _ => true,
         })
     }
 
@@ -62,10 +105,10 @@ impl Printed {
     pub fn lone_value(&self) -> Result<Option<Node>, Fault> {
         let mut values = self.pieces().filter(|piece| matches!(piece.content, Content::Value(_)));
         match (values.next(), values.next()) {
-            (Some(Piece { content: Content::Value(node), line, secret }), None)
+            (Some(Piece { content: Content::Value(node), line, .. }), None)
                 if self.program.is_bare() =>
             {
-                let secret = secret || self.pieces().any(|piece| piece.secret);
+                let secret = self.pieces().any(|piece| piece.is_secret());
                 self.whole(node, secret).map(Some).map_err(|message| Fault::new(line, message))
             }
             _ => Ok(None),
@@ -76,16 +119,22 @@ impl Printed {
     pub fn text(&self, is_key: bool) -> Result<(String, bool), Fault> {
         let (mut text, mut secret) = (String::new(), false);
         for piece in self.pieces() {
-            secret |= piece.secret;
+            secret |= piece.is_secret();
             match piece.content {
                 Content::Text(own) => text.push_str(own),
                 Content::Value(node) => text.push_str(
-                    &self
-                        .splice(node, is_key && piece.secret)
+                    &(self.splice(node, piece.secrecy, is_key))
                         .map_err(|why| Fault::new(piece.line, why))?,
                 ),
+                Content::Branch { .. } if is_key && piece.is_secret() => {
+                    return Err(Fault::new(piece.line, SECRET_KEY));
+                }
                 Content::Branch { .. } => {}
             }
+        }
+        // A string from which a block is missing is not known either.
+        if self.events.iter().any(|event| matches!(event.outcome, Outcome::Unknown(_))) {
+            text.push_str(LEFT_OUT);
         }
         Ok((text, secret))
     }
@@ -99,11 +148,14 @@ impl Printed {
         Ok(node.classified())
     }
 
-    /// A value that goes into a string.
-    pub fn splice(&self, node: &Node, into_secret_key: bool) -> Result<String, String> {
+    /// The text of a value that goes into a string or a key.
+    pub fn splice(&self, node: &Node, secrecy: Secrecy, is_key: bool) -> Result<String, String> {
         let text = data::spliced(node)?;
-        if into_secret_key {
-            self.check_key(&text)?;
+        match secrecy {
+            _ if !is_key || text == LEFT_OUT => {}
+            Secrecy::Public => {}
+            Secrecy::InSecretBlock => self.check_key(&text)?,
+            Secrecy::Computed => return Err(SECRET_KEY.into()),
         }
         Ok(text)
     }
@@ -117,11 +169,7 @@ impl Printed {
 
     /// Keys are shown in status and in diffs, so near a secret only text known to be public makes one.
     fn check_key(&self, key: &str) -> Result<(), String> {
-        if self.public.contains(key) || self.program.literals.contains(key) {
-            return Ok(());
-        }
-        Err("a key may not be computed from a secret, since keys are shown; use the name of a key or \
-             a public variable, unchanged"
-            .into())
+        let is_public = self.public_words.contains(key) || self.program.literals.contains(key);
+        if is_public { Ok(()) } else { Err(SECRET_KEY.into()) }
     }
 }

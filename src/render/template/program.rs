@@ -5,20 +5,28 @@
 
 use std::collections::HashSet;
 use std::fmt::Write;
+use std::sync::OnceLock;
 
 use minijinja::Environment;
 
 use super::scan::{self, Delimiters, Kind, Lexeme, MOST_OPERATORS};
-use super::{Fault, filters};
+use super::trace::Run;
+use super::{Fault, blind, defaults, filters};
 
 /// The name under which the rewritten template finds the trace.
 pub(super) const TRACE: &str = "__";
 const NAME: &str = "template";
 /// Jinja's parser recurses at each open block and each `elif`.
 const MOST_OPEN_TAGS: usize = 64;
+/// Trying each tag by itself takes up to this many times the fuel.
+const BLIND_FUEL_FACTOR: u64 = 5;
+/// Jinja counts this many frames for the macro in which a tag is tried.
+const BLIND_FRAMES: usize = 8;
 
 pub(super) struct Program {
     environment: Environment<'static>,
+    /// The blind program is compiled when it is first needed.
+    blind: OnceLock<Environment<'static>>,
     pub parts: Vec<Part>,
     /// The words and strings that the tags spell out.
     pub literals: HashSet<Box<str>>,
@@ -28,6 +36,8 @@ pub(super) struct Program {
 pub(super) struct Part {
     pub kind: Kind,
     pub text: Box<str>,
+    /// The Jinja that stands for it.
+    pub code: Box<str>,
     pub line: u32,
     pub block: Option<Block>,
     /// The last part of its block, or else itself.
@@ -36,12 +46,35 @@ pub(super) struct Part {
     pub captured_by: Option<usize>,
     /// The block whose course it decides, as an `elif` or a `break` does.
     pub steers: Option<usize>,
+    /// The words in it that may be variables.
     pub reads: Vec<Box<str>>,
     /// The names that it gives a value which outlives its block.
     pub defines: Vec<Box<str>>,
+    /// Whether it changes a namespace, or what `loop.changed` remembers.
+    pub mutates: bool,
+}
+
+/// Jinja that reports the statement at `index` to the trace.
+pub(super) fn enter(index: usize) -> String {
+    format!("{{{{ {TRACE}.enter({index}) }}}}")
 }
 
 impl Part {
+    /// A statement's first word. Other parts have none.
+    pub fn keyword(&self) -> &str {
+        let first = self.text.trim_start().split(|c| !scan::is_word(c)).next();
+        first.filter(|_| self.kind == Kind::Statement).unwrap_or_default()
+    }
+
+    /// Its code as part number `index`. A loop fetches its next item just after `endfor` or
+    /// `continue`, so such tags report as the block that they steer.
+    pub fn traced(&self, index: usize) -> String {
+        match self.kind {
+            Kind::Statement => enter(self.steers.unwrap_or(index)) + &self.code,
+            _ => self.code.to_string(),
+        }
+    }
+
     /// Whether this is a tag on that line.
     pub fn spans(&self, line: u32) -> bool {
         let last = self.line.saturating_add(scan::count_lines(&self.text));
@@ -75,12 +108,22 @@ impl Program {
         environment
             .add_template_owned(NAME, writer.code)
             .map_err(|error| Fault::from_jinja(&error))?;
-        Ok(Self { environment, parts: writer.parts, literals })
+        Ok(Self { environment, blind: OnceLock::new(), parts: writer.parts, literals })
     }
 
     /// Returns the fuel consumed.
-    pub fn run(&self, context: minijinja::Value) -> Result<u64, minijinja::Error> {
-        let finished = self.environment.get_template(NAME)?.render_captured(context)?;
+    pub fn run(&self, run: Run, context: minijinja::Value) -> Result<u64, minijinja::Error> {
+        let compile = || {
+            let fuel = self.environment.fuel().unwrap_or_default();
+            let mut environment = filters::environment(fuel.saturating_mul(BLIND_FUEL_FACTOR));
+            environment.set_recursion_limit(filters::MOST_FRAMES + BLIND_FRAMES);
+            // If Jinja refuses the program, the run fails at once and makes nothing public.
+            let _ = environment.add_template_owned(NAME, blind::code(&self.parts));
+            environment
+        };
+        let environment =
+            if run == Run::Real { &self.environment } else { self.blind.get_or_init(compile) };
+        let finished = environment.get_template(NAME)?.render_captured(context)?;
         Ok(finished.state().fuel_levels().map_or(0, |(consumed, _)| consumed))
     }
 
@@ -90,10 +133,10 @@ impl Program {
         !self.parts.iter().any(|part| part.captured_by.is_none() && adds(part))
     }
 
-    /// Roughly the bytes held.
+    /// Roughly the bytes that it holds, with its blind program.
     pub fn weight(&self) -> u64 {
-        const PER_PART: usize = 1024;
-        self.parts.iter().map(|part| (4 * part.text.len() + PER_PART) as u64).sum::<u64>() + 1
+        const PER_PART: usize = 3072;
+        self.parts.iter().map(|part| (8 * part.text.len() + PER_PART) as u64).sum::<u64>() + 1
     }
 }
 
@@ -108,9 +151,9 @@ struct Writer {
 
 struct Open {
     part: usize,
-    /// With its `elif` tags.
+    /// The block counts as this many tags, with its `elif` tags.
     tags: usize,
-    /// Of a tag that binds names, each of which may wrap the value of an outer one.
+    /// A tag that binds names counts its operators, since each may wrap the value of an outer name.
     operators: usize,
 }
 
@@ -121,6 +164,7 @@ impl Writer {
         let mut part = Part {
             kind: lexeme.kind,
             text: lexeme.text.into(),
+            code: Box::default(),
             line: lexeme.line,
             block: None,
             end: index,
@@ -128,20 +172,24 @@ impl Writer {
             steers: None,
             reads: names(&words),
             defines: Vec::new(),
+            mutates: words.windows(3).any(|words| words == [".", "changed", "("]),
         };
         if part.reads.iter().any(|name| name.starts_with(TRACE)) {
             return Err(format!("names that start with {TRACE} are reserved; choose another"));
         }
+        let pieces = defaults::rewrite(lexeme, &words);
         let code = match lexeme.kind {
-            Kind::Statement => self.statement(lexeme, &words, &mut part)?,
+            Kind::Statement => self.statement(&pieces, &words, &mut part)?,
             Kind::Expression if words.is_empty() => {
                 return Err("this tag is empty; remove it".into());
             }
             Kind::Expression => {
-                format!("{{{{ {TRACE}.print({TRACE}.at({index}), ({})) }}}}", lexeme.text)
+                format!("{{{{ {TRACE}.print({TRACE}.at({index}), ({})) }}}}", pieces.concat())
             }
             Kind::Text | Kind::Comment => format!("{{{{ {TRACE}.text({index}) }}}}"),
         };
+        part.code = code.into();
+        let code = part.traced(index);
         let gap = "\n".repeat(lexeme.line.saturating_sub(self.line) as usize);
         let _ = write!(self.code, "{{# {gap} #}}{code}");
         self.line = lexeme.line.saturating_add(scan::count_lines(&code));
@@ -156,12 +204,12 @@ impl Writer {
 
     fn statement(
         &mut self,
-        lexeme: &Lexeme,
+        pieces: &[String],
         words: &[&str],
         part: &mut Part,
     ) -> Result<String, String> {
         let index = self.parts.len();
-        let (mut text, mut prologue) = (lexeme.text.to_owned(), String::new());
+        let (mut text, mut prologue) = (pieces.concat(), String::new());
         let enclosing = self.open.last().map(|open| open.part);
         match words {
             ["if", ..] => part.block = Some(Block::If),
@@ -176,9 +224,11 @@ impl Writer {
             }
             ["set", ..] => {
                 let end = words.iter().position(|word| matches!(*word, "=" | "|"));
-                part.defines = names(&words[1..end.unwrap_or(words.len())]);
+                let targets = &words[1..end.unwrap_or(words.len())];
+                part.defines = names(targets);
+                part.mutates |= targets.contains(&".");
                 match end.filter(|end| words[*end] == "=") {
-                    Some(equals) => text = assignment(lexeme, equals),
+                    Some(equals) => text = assignment(pieces, words, equals),
                     None if end.is_none() => part.block = Some(Block::Capture),
                     None => {
                         return Err(
@@ -196,7 +246,7 @@ impl Writer {
                 let open =
                     self.open.pop().ok_or("there is no block to end here; remove this tag")?;
                 self.parts[open.part].end = index;
-                part.steers = enclosing;
+                part.steers = enclosing.filter(|_| part.captured_by != enclosing);
             }
             _ => {
                 return Err(
@@ -219,28 +269,23 @@ impl Writer {
                 "more than {MOST_OPEN_TAGS} blocks and branches are open; look values up in a map"
             ));
         }
-        // A loop fetches its next item just after `endfor` or `continue`, so these stand for it.
-        let at = part.steers.unwrap_or(index);
-        Ok(format!("{{{{ {TRACE}.enter({at}) }}}}{{% {text} %}}{prologue}"))
+        Ok(format!("{{% {text} %}}{prologue}"))
     }
 }
 
 /// Stores a flat copy, since a value that a loop keeps wrapping would overflow the stack.
-fn assignment(lexeme: &Lexeme, equals: usize) -> String {
-    let (target, value) = lexeme.text.split_at(lexeme.tokens[equals].0 + 1);
-    let wrapper = match lexeme.tokens.get(equals + 1..equals + 3) {
-        Some([(_, "namespace"), (_, "(")]) => "namespace",
-        _ => "",
-    };
+fn assignment(pieces: &[String], words: &[&str], equals: usize) -> String {
+    let (target, value) = (pieces[..=equals].concat(), pieces[equals + 1..].concat());
+    let is_namespace = words[equals + 1..].starts_with(&["namespace", "("]);
+    let wrapper = if is_namespace { "namespace" } else { "" };
     format!("{target} {wrapper}({TRACE}.keep(({value})))")
 }
 
-/// As for an assignment, since a macro that calls itself can wrap its argument each time.
+/// Stores flat copies of the parameters, since a macro that calls itself can wrap its argument each time.
 fn keep_parameters(words: &[&str]) -> String {
     let (mut depth, mut code) = (0, String::new());
     for (before, word) in words.iter().zip(&words[1..]) {
-        depth += i32::from(matches!(*before, "(" | "[" | "{"))
-            - i32::from(matches!(*before, ")" | "]" | "}"));
+        depth += scan::nesting(before);
         if depth == 1 && matches!(*before, "(" | ",") && word.starts_with(scan::is_word) {
             let _ = write!(code, "{{% set {word} = {TRACE}.keep({word}) %}}");
         }
@@ -248,12 +293,12 @@ fn keep_parameters(words: &[&str]) -> String {
     code
 }
 
-/// The words that may be variables: not attributes, filters or numbers.
+/// The words that may be variables. Attributes, filters, numbers and a loop's counters are not.
 fn names(words: &[&str]) -> Vec<Box<str>> {
-    let before = std::iter::once(&"").chain(words);
-    let is_name = |(word, before): &(&&str, &&str)| {
-        word.starts_with(|c: char| scan::is_word(c) && !c.is_ascii_digit())
-            && !matches!(**before, "." | "|")
+    let is_name = |at: &usize| {
+        words[*at].starts_with(|c: char| scan::is_word(c) && !c.is_ascii_digit())
+            && !matches!(words[..*at], [.., "." | "|"])
+            && !matches!(words[*at..], ["loop", ".", "index" | "index0" | "first" | "last", ..])
     };
-    words.iter().zip(before).filter(is_name).map(|(word, _)| (*word).into()).collect()
+    (0..words.len()).filter(is_name).map(|at| words[at].into()).collect()
 }

@@ -192,6 +192,11 @@ pub(super) fn is_operator(token: &str) -> bool {
         || matches!(token, "and" | "or" | "not" | "if" | "is" | "in")
 }
 
+/// How a token changes the number of open brackets.
+pub(super) fn nesting(token: &str) -> i32 {
+    i32::from(matches!(token, "(" | "[" | "{")) - i32::from(matches!(token, ")" | "]" | "}"))
+}
+
 pub(super) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }

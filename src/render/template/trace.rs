@@ -1,68 +1,118 @@
-//! What a running template reached, printed and read.
+//! What a running template reached and printed, and whether it read a secret.
 
-use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use minijinja::value::{Object, ObjectRepr};
 use minijinja::{Error, ErrorKind, State, Value};
 use parking_lot::Mutex;
-use smol_str::SmolStr;
 
 use super::data::{self, BYTES_PER_FUEL, Converter};
 use super::program::Program;
 use crate::values::Node;
 
+/// The error of reading a name whose value is unknown. No template can cause it otherwise.
+const UNKNOWN: ErrorKind = ErrorKind::TemplateNotFound;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Run {
+    /// The template runs as it is written.
+    Real,
+    /// A tag that fails is unknown, and the run goes on.
+    Lenient,
+    /// The secrets are masked, and a tag that reads one is unknown too.
+    Blind,
+}
+
 pub(super) struct Trace {
     pub program: Arc<Program>,
-    /// Lends its origin and line to every printed value.
+    pub run: Run,
+    /// This node lends its origin and line to every printed value.
     pub like: Node,
     pub max_depth: usize,
-    /// Whether any variable is secret. If none is, names need not be noted.
-    pub watchful: bool,
     pub log: Mutex<Log>,
 }
 
 #[derive(Default)]
 pub(super) struct Log {
-    /// What earlier templates of the stack consumed. It is charged at the first step.
-    pub debt: u64,
+    /// The fuel that earlier templates of the stack consumed is charged at the first step.
+    pub earlier_fuel: u64,
     /// The part that is being evaluated.
     pub current: usize,
-    /// The parts reached, in order, each expression with its value.
-    pub events: Vec<(usize, Option<Node>)>,
-    /// The parts that read a secret value.
-    pub touched: BTreeSet<usize>,
-    /// The keys and public strings that were read.
-    pub public: HashSet<SmolStr>,
+    /// The parts reached, in order, except those inside a macro or a `set` block.
+    pub events: Vec<Event>,
+    pub read_secret: bool,
+    /// The result of the current attempt.
+    given: Option<Value>,
+    /// Whether an unknown tag might have changed a namespace or a loop.
+    objects_are_unknown: bool,
+}
+
+pub(super) struct Event {
+    pub part: usize,
+    pub outcome: Outcome,
+}
+
+pub(super) enum Outcome {
+    Reached,
+    Printed(Node),
+    /// The part and its block were passed over. An error here is one that no unknown value caused.
+    Unknown(Option<Box<Error>>),
 }
 
 impl Trace {
     pub fn read_secret(&self) {
-        let mut log = self.log.lock();
-        let current = log.current;
-        log.touched.insert(current);
-    }
-
-    pub fn read_public(&self, text: &SmolStr) {
-        if self.watchful {
-            self.log.lock().public.insert(text.clone());
-        }
+        self.log.lock().read_secret = true;
     }
 
     fn print(&self, state: &mut State, index: usize, value: &Value) -> Result<Value, Error> {
-        // Fails unless this is an `if` without `else`, which prints nothing.
+        // Formatting fails unless this is an `if` without `else`, which prints nothing.
         let value =
             if value.is_undefined() { state.format(value.clone())?.into() } else { value.clone() };
         self.log.lock().current = index;
+        let converter = Converter { state, like: &self.like, keeps_secrecy: true };
         let is_captured = self.program.parts[index].captured_by.is_some();
-        let converter = Converter { state, like: &self.like, trace: Some(self) };
         let node = converter.node(&value, self.max_depth)?;
         if is_captured {
             return data::spliced(&node).map(Value::from).map_err(data::invalid);
         }
-        self.log.lock().events.push((index, Some(node)));
+        if let Some(event) = self.log.lock().events.last_mut() {
+            event.outcome = Outcome::Printed(node);
+        }
         Ok(Value::from(""))
+    }
+
+    /// Calls the macro `body` with the variables in `names`, and returns what it gives. If that is
+    /// unknown, this returns `none`, and the block at `part` counts as passed over.
+    fn attempt(&self, state: &mut State, part: usize, args: &[Value]) -> Result<Value, Error> {
+        let [mutates, body, names] = args else { return Err(ErrorKind::MissingArgument.into()) };
+        let lookup = |name: Value| state.lookup(name.as_str().unwrap_or_default());
+        let arguments: Vec<Value> =
+            names.try_iter()?.map(|name| lookup(name).unwrap_or_default()).collect();
+        let is_blind = self.run == Run::Blind;
+        let log = self.log.lock();
+        // What a blind run reads between attempts could be anywhere, so the run ends.
+        if is_blind && log.read_secret {
+            return Err(UNKNOWN.into());
+        }
+        let (earlier, objects_are_unknown) = (log.events.len(), log.objects_are_unknown);
+        drop(log);
+        let result = match objects_are_unknown && !arguments.iter().all(data::is_constant) {
+            true => Err(UNKNOWN.into()),
+            false => body.call(state, &arguments),
+        };
+
+        let mut log = self.log.lock();
+        let given = log.given.take();
+        let needs_secret = is_blind && std::mem::take(&mut log.read_secret);
+        if result.is_ok() && !needs_secret {
+            return Ok(given.unwrap_or(Value::from("")));
+        }
+        let error = result.err().filter(|error| !needs_secret && error.kind() != UNKNOWN);
+        log.events.truncate(earlier);
+        log.events.push(Event { part, outcome: Outcome::Unknown(error.map(Box::new)) });
+        log.objects_are_unknown |= mutates.is_true();
+        Ok(().into())
     }
 }
 
@@ -83,25 +133,32 @@ impl Object for Trace {
         method: &str,
         args: &[Value],
     ) -> Result<Value, Error> {
-        state.consume_fuel(std::mem::take(&mut self.log.lock().debt))?;
-        if let ("keep", [value]) = (method, args) {
-            return data::flat_copy(state, value, self.max_depth);
+        state.consume_fuel(std::mem::take(&mut self.log.lock().earlier_fuel))?;
+        match (method, args) {
+            ("keep", [value]) => return data::flat_copy(state, value, self.max_depth),
+            ("dig", [parent, keys @ ..]) => {
+                let step = |value: Value, key| value.get_item(key).unwrap_or_default();
+                return Ok(keys.iter().fold(parent.clone(), step));
+            }
+            ("unknown", []) => return Ok(Error::from(UNKNOWN).into()),
+            ("give", [value]) => {
+                self.log.lock().given = Some(value.clone());
+                return Ok(Value::from(""));
+            }
+            _ => {}
         }
         let index = args.first().and_then(Value::as_usize).unwrap_or(usize::MAX);
         let part = self.program.parts.get(index).ok_or(ErrorKind::UnknownMethod)?;
         match (method, args) {
             ("print", [_, value]) => return self.print(state, index, value),
-            ("at", _) => {
-                self.log.lock().current = index;
-                return Ok(index.into());
-            }
+            ("attempt", [_, args @ ..]) => return self.attempt(state, index, args),
             ("text", _) if part.captured_by.is_some() => return Ok(Value::from(&*part.text)),
             ("text", _) => state.consume_fuel(part.text.len() as u64 / BYTES_PER_FUEL)?,
             _ => self.log.lock().current = index,
         }
         if part.captured_by.is_none() {
-            self.log.lock().events.push((index, None));
+            self.log.lock().events.push(Event { part: index, outcome: Outcome::Reached });
         }
-        Ok(Value::from(""))
+        Ok(if method == "at" { index.into() } else { Value::from("") })
     }
 }

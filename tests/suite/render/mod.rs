@@ -5,6 +5,7 @@ mod command;
 mod faults;
 mod layers;
 mod merge;
+mod noninterference;
 mod properties;
 mod reference;
 mod secrets;

@@ -53,6 +53,12 @@ fn file(template: &str, x: &Value) -> Value {
     documents.unwrap().iter().map(Node::to_json).collect()
 }
 
+fn native(template: &Value, delimiters: Delimiters, x: &Value) -> Value {
+    let engine = engine();
+    let template = Node::from_json(template, Arc::default(), false, engine.limits.tree()).unwrap();
+    evaluator(&engine, delimiters, x).strings(&template).unwrap().to_json()
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 300,
@@ -80,14 +86,12 @@ proptest! {
     #[test]
     fn other_delimiters_leave_braces_alone(x in any_value()) {
         let template = json!({"a": "<< x >>", "b": "{{ x }}<% if 2 > 1 %><<:<% endif %>"});
-        let done = evaluator(&engine(), Delimiters::Angles, &x).json(&template, &Arc::default());
-        prop_assert_eq!(done.unwrap(), json!({"a": x, "b": "{{ x }}<<:"}));
+        prop_assert_eq!(native(&template, Delimiters::Angles, &x), json!({"a": x, "b": "{{ x }}<<:"}));
     }
 
     #[test]
     fn quoted_text_evaluates_to_itself(text in hostile()) {
-        let done = evaluator(&engine(), Delimiters::Braces, &json!(1)).json(&json!(quote(&text)), &Arc::default());
-        prop_assert_eq!(done.unwrap(), json!(text));
+        prop_assert_eq!(native(&json!(quote(&text)), Delimiters::Braces, &json!(1)), json!(text));
     }
 
     #[test]

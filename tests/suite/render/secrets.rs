@@ -121,7 +121,31 @@ fn what_a_secret_shapes_is_secret_and_nothing_else_is() {
         ),
         (
             "s:\n{% for i in range(9) %}\n- {{ i }}\n{% if i < vars.db.pin %}{% break %}{% endif %}{% endfor %}",
-            json!(["***"]),
+            json!([0]),
+        ),
+        (
+            "s:\n{% for i in range(2) %}\n{% if i > vars.db.pin %}{% continue %}{% endif %}\n- {{ i }}\n{% endfor %}",
+            json!(["***", "***"]),
+        ),
+        (
+            "s: [{% for x in [1, vars.db.password] %}{{ loop.nextitem | d(0) }},{% endfor %}]",
+            json!(["***", "***"]),
+        ),
+        (
+            "{% set ns = namespace(x=1) %}{% with n = ns %}{% set n.x = vars.db.password %}{% endwith %}s: {{ ns.x }}",
+            json!("***"),
+        ),
+        (
+            "{% set ns = namespace(x=1) %}{% macro m() %}{{ ns.x }}{% set ns.x = 2 %}{% endmacro %}\
+             {% set _ = vars.db.pin > 9 and m() %}s: {{ ns.x }}",
+            json!("***"),
+        ),
+        ("s: {{ 'yes' if vars.db.password == 'x' else 'no' }}", json!("***")),
+        (
+            "{% set n = namespace(sum=0) %}s:\n{% for i in [1, 2] %}{% set n.sum = n.sum + i %}\
+             {% for j in range(loop.index) if loop is defined and j == 0 %}\
+             {% if loop.changed(i) %}\n  k{{ i }}: [{{ n.sum }}, {{ vars.db.pin }}]{% endif %}{% endfor %}{% endfor %}",
+            json!({"k1": [1, "***"], "k2": [3, "***"]}),
         ),
         (
             "s:\n{% for k, v in vars.db | items %}\n  {{ k }}: {{ v }}\n{% endfor %}",
@@ -143,6 +167,56 @@ fn only_a_secret_that_is_read_keeps_a_stack_from_a_config_map() {
     assert_eq!(project.render(&spec, &[]).ok(), "a: h\n");
     project.checkout.write("values.yaml", b"{% if vars.db.pin > 9 %}a: 1{% endif %}");
     project.refuses(&spec, &["AccessDenied"]);
+
+    let variables = VARIABLES.replace("}}]", "}}, {GIT, template: true}]");
+    let layer = "template: true, values: {b: '{{ vars.a is defined }}'}";
+    let spec = format!("{{output: {{kind: ConfigMap}}, {variables}, layers: [{{{layer}}}]}}");
+    project.refuses(&spec, &["AccessDenied", "spec.variables[2]"]);
+    project.checkout.write("values.yaml", b"unused: {{ vars.db.pin }}");
+    assert_eq!(project.render(&spec, &[]).ok(), "b: false\n");
+}
+
+#[test]
+fn an_alias_makes_no_key_of_a_secret() {
+    let (project, spec) = templated("a: &p {{ vars.db.password }}\n*p : 1");
+    let message = project.refuses(&format!("{{{spec}}}"), &["values.yaml:2", "alias"]);
+    assert!(!message.contains("hunter2"), "{message}");
+}
+
+#[test]
+fn an_error_that_no_secret_caused_keeps_its_details() {
+    let (project, spec) = templated("a: {{ vars.db.password }}\nb: {{ 1 | nope }}");
+    project.refuses(&format!("{{{spec}}}"), &["values.yaml:2", "filter nope is unknown"]);
+}
+
+#[test]
+fn the_deepest_template_keeps_its_public_values() {
+    let (open, close) = ("{% if true %}".repeat(44) + &"{% with %}".repeat(20), "{% endwith %}");
+    let close = close.repeat(20) + &"{% endif %}".repeat(44);
+    let (project, spec) = templated(&format!("{open}a: [1, {{{{ vars.db.pin }}}}]{close}"));
+    let masked = project.render(&format!("{{{spec}}}"), &["--secrets=mask"]).ok();
+    assert_eq!(yaml(&masked), json!({"a": [1, "***"]}));
+}
+
+#[test]
+fn what_needs_the_variables_of_a_missing_secret_is_left_out() {
+    let template = "host: {{ vars.db.host }}\nurl: pg://{{ vars.db.password | b64encode }}@x\n\
+        {% set next = vars.db.pin + 1 %}l: [{{ next }}, 2]\nmode: a{% if vars.tls %}s{% endif %}\n\
+        env:\n{% for k, v in vars.env | items %}\n  {{ k }}: {{ v }}\n{% endfor %}\n\
+        <<: {{ vars.more }}\nport: {{ vars.db.port | default(1) }}";
+    let project =
+        Project::new(&[("values.yaml", template), ("bad", "a: {{ vars.x }}{{ 1 | nope }}")]);
+    let skip = |layer: &str| {
+        project.render(&format!("{{{VARIABLES}, layers: [{{{layer}}}]}}"), &["--missing=skip"])
+    };
+    let output = skip("GIT, template: true");
+    assert_contains(&output.stderr, &["left out Secret/s", "values.yaml:2"]);
+    assert_eq!(yaml(&output.ok()), json!({"host": "h", "l": [2], "port": 1}));
+    let native = "template: true, values: {a: '{{ vars.x }}', b: 'x{{ vars.x }}', c: '{{ 1 }}'}";
+    assert_eq!(skip(native).ok(), "c: 1\n");
+    assert_contains(&skip("GIT, template: true, valuesFiles: [bad]").error(), &["nope"]);
+    let message = skip("GIT, valuesFiles: ['{{ vars.x }}']").error();
+    assert!(message.contains("undefined") && !message.contains("default("), "{message}");
 }
 
 #[test]
@@ -151,6 +225,11 @@ fn no_error_key_or_path_shows_a_secret() {
         "{{ vars.db.password }}: 1",
         "a-{{ vars.db.password | upper }}: 1",
         "a: {{ {vars.db.password: 1} }}",
+        "{{ 'a' if vars.db.pin else 'b' }}: 1",
+        "{% for c in vars.db.password %}{% if c == 'h' %}h{% endif %}{% endfor %}: 1",
+        "{% for x in [1, vars.db.password] %}{{ loop.nextitem | d }}: 1\n{% endfor %}",
+        "{% set ns = namespace() %}{% with n = ns %}{% set n.x = vars.db.password %}{% endwith %}{{ ns.x }}: 1",
+        "{% if vars.db.pin == 1 %}\n{{ 1 / 0 }}{% else %}\n{{ vars.typo }}{% endif %}",
         "a: {{ vars.db.password | int }}",
         "a: {{ [1] | map(vars.db.password) }}",
         "a: {{ vars[vars.db.password] }}",

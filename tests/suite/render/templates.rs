@@ -56,6 +56,11 @@ fn an_expression_alone_keeps_its_type_and_otherwise_is_spliced() {
             "{% set n = namespace(l=[]) %}{% for x in vars.l %}{% set n.l = n.l + [x] %}{% endfor %}a: {{ n.l }}",
             json!(["p", "q"]),
         ),
+        ("a: {{ vars.db.port | default(5432) }}", json!(5432)),
+        ("a: {{ vars.db['x' ~ vars.q.r|d('')].0\n.y | default(vars.m.a.0 | d(7)) }}", json!(1)),
+        ("{% set p = vars.m.a[3].b | d(2) %}a: {{ p * vars.m.a[-1] | d(9) }}", json!(2)),
+        ("a: {{ [vars.db.x is defined, not vars.db.x is not defined] }}", json!([false, false])),
+        ("a: {{ vars.l[1:][0] | default(0) }}", json!("q")),
         ("{% set x, z = 1, 2 %}a: {{ x + z }}", json!(3)),
     ] {
         assert_eq!(yaml(&file(template).ok())["a"], expected, "{template}");
@@ -101,6 +106,9 @@ fn errors_point_at_the_template_s_own_line() {
     const LOOP: &str = "{% for i in range(9) %}\nk{{ i }}: {{\n i }}\n{% endfor %}\n";
     for (last_line, reason, hint) in [
         ("a: {{ vars.typo }}", "TemplateFailed", "vars.typo"),
+        ("a: {{ vars.typo.port }}", "TemplateFailed", "undefined"),
+        ("a: {{ var.db.port | default(1) }}", "TemplateFailed", "undefined"),
+        ("a: {{ vars.typo.a ~ vars.db.port | default(1) }}", "TemplateFailed", "undefined"),
         ("a: {{ [vars.typo] }}", "TemplateFailed", "undefined"),
         ("a: {{ vars.typo | tojson }}", "TemplateFailed", "undefined"),
         ("a: {{ [vars.m] | map(attribute='typo') | join }}", "TemplateFailed", "undefined"),
