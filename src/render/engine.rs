@@ -29,7 +29,7 @@ pub struct Engine {
 }
 
 /// A file has no tree if it holds no document.
-pub type Parsed = Result<Option<Node>, Failure>;
+pub(super) type Parsed = Result<Option<Node>, Failure>;
 
 #[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
@@ -86,7 +86,7 @@ impl Engine {
 
     /// This parses the file as it is written, encrypted or not. A single document may have any
     /// root.
-    pub fn parse(&self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
+    pub(super) fn parse(&self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
         self.check_size(file, origin)?;
         let limits = self.limits.tree();
         let parse = || {
@@ -133,7 +133,7 @@ impl Engine {
         })
     }
 
-    pub fn check_size(&self, file: &File, origin: &Origin) -> Result<(), Failure> {
+    pub(super) fn check_size(&self, file: &File, origin: &Origin) -> Result<(), Failure> {
         let fits = file.size <= self.limits.max_file_size && file.size == file.bytes.len() as u64;
         if fits { Ok(()) } else { Err(self.too_large(origin)) }
     }

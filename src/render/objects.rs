@@ -9,7 +9,7 @@ use crate::api::{Failure, ObjectsRef, Reason};
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// References that differ only in what they pick share one read.
-pub fn need(objects: &ObjectsRef) -> Need {
+pub(super) fn need(objects: &ObjectsRef) -> Need {
     Need::Objects(ObjectsRef { json_path: None, ..objects.clone() })
 }
 
@@ -18,7 +18,7 @@ pub fn name_of(object: &Json) -> &str {
 }
 
 /// The copies are in order of name, and lack the bookkeeping that changes with every write.
-pub fn tidy(objects: &[Json]) -> Vec<Json> {
+pub(super) fn tidy(objects: &[Json]) -> Vec<Json> {
     let mut objects = objects.to_vec();
     objects.sort_by(|a, b| name_of(a).cmp(name_of(b)));
     for metadata in objects.iter_mut().filter_map(|o| o.get_mut("metadata")?.as_object_mut()) {
@@ -46,7 +46,7 @@ pub fn weight(json: &Json) -> u64 {
 }
 
 /// A picker applies a `jsonPath`, or takes the whole object where there is none.
-pub struct Picker {
+pub(super) struct Picker {
     path: Option<JsonPath>,
     /// A singular path names one place. This, not the number of results, decides between a value
     /// and a list, so that a type never changes with the cluster's state.

@@ -47,6 +47,28 @@ fn access_follows_the_sources_annotation() {
 }
 
 #[test]
+fn a_shared_age_key_decrypts_but_is_never_published() {
+    let ns = Cluster::shared().namespace();
+    let owner = ns.sibling("owner");
+    let _controller = ns.controller(&[]);
+    let key = crate::sops::KeyPair::new(&[]);
+    owner.secret("key", &[("id.agekey", &key.identity)]).annotate(SHARE_WITH, "*");
+    ns.config_map("sealed", &[("values.yaml", &key.encrypt("a.yaml", "a: s3", &[]))]);
+    let stack = |name: &str, layer: Value| {
+        let secret = json!({"name": "key", "namespace": owner.name});
+        let spec =
+            json!({"layers": [layer], "decryption": {"provider": "sops", "secretRef": secret}});
+        ns.apply_json(ns.stack_manifest(name, spec))
+    };
+    let reader = stack("reader", json!({"sourceRef": {"kind": "ConfigMap", "name": "sealed"}}));
+    reader.until_values(json!({"a": "s3"}));
+    let source = json!({"kind": "Secret", "name": "key", "namespace": owner.name});
+    let copier = stack("copier", json!({"sourceRef": source, "asMap": true}));
+    assert_contains(&copier.until_failed("AccessDenied"), &["only in spec.decryption"]);
+    assert!(!copier.output().exists());
+}
+
+#[test]
 fn a_shared_namespace_opens_its_flux_sources_only() {
     let ns = Cluster::shared().namespace();
     let owner = ns.sibling("owner");

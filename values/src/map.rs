@@ -109,7 +109,7 @@ impl Map {
         entries.map_either(|list| list.iter_mut().map(|(_, node)| node), BTreeMap::values_mut)
     }
 
-    pub fn shrink_to_fit(&mut self) {
+    pub(super) fn shrink_to_fit(&mut self) {
         if let List(list) = &mut self.0 {
             list.shrink_to_fit();
         }

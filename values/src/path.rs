@@ -54,10 +54,6 @@ impl Path {
         self.0.iter().cloned().chain([step]).collect()
     }
 
-    pub fn starts_with(&self, prefix: &Path) -> bool {
-        self.0.starts_with(&prefix.0)
-    }
-
     pub fn get<'a>(&self, root: &'a Node) -> Option<&'a Node> {
         self.0.iter().try_fold(root, |node, step| step.get(node))
     }

@@ -86,7 +86,7 @@ impl History {
             Edit::Deleted(gone) => {
                 let mut indexes = 0..;
                 self.items.retain(|_| indexes.next().is_some_and(|at| !gone.contains_key(&at)));
-                self.deleted.extend(gone.into_values().map(|item| (item, stage)));
+                self.deleted.extend(gone.into_values().rev().map(|item| (item, stage)));
             }
         }
     }
