@@ -61,9 +61,14 @@ pub(super) fn code(parts: &[Part]) -> String {
                 let enter = enter(part.steers.unwrap_or(index));
                 write!(code, "{enter}{{% elif {TRACE}got == {index} %}}")
             }
-            // The attempt runs the loop without its body, and so meets every item.
+            // The attempt runs the block without its body, and so meets every item of a loop. The tag
+            // then runs again, so one that may change something is never known.
             (_, "for" | "with") => {
-                let attempt = attempt(&[part], &format!("{}{}", part.code, parts[part.end].code));
+                let body = match mutating.contains(&index) {
+                    true => format!("{{% set {TRACE}it = {TRACE}.unknown() %}}{{{{ {TRACE}it }}}}"),
+                    false => format!("{}{}", part.code, parts[part.end].code),
+                };
+                let attempt = attempt(&[part], &body);
                 write!(code, "{attempt}{{% else %}}{}", part.traced(index))
             }
             (_, "endfor" | "endwith") => write!(code, "{}{{% endif %}}", part.traced(index)),
