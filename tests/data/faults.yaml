@@ -80,6 +80,10 @@
   spec: {layers: [{sourceRef: *repo, valuesFiles: [v.yaml]}]}
   exit: 2
   has: [conflict, "v.yaml:2"]
+- name: a default covers a missing parent
+  files: {t.yaml: "port: {{ vars.db.port | default(5432) }}"}
+  spec: {layers: [{sourceRef: *repo, valuesFiles: [t.yaml], template: true}]}
+  values: {port: 5432}
 - name: a keystore is not text in asMap either
   objects: [{kind: Secret, name: s, data: {store.p12: MIL//gA=}}]
   spec: {layers: [{sourceRef: {kind: Secret, name: s}, asMap: true}]}

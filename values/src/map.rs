@@ -48,10 +48,6 @@ impl Map {
         }
     }
 
-    pub fn contains_key(&self, key: &str) -> bool {
-        self.get(key).is_some()
-    }
-
     pub fn insert(&mut self, key: Key, node: Node) -> Option<Node> {
         match self.with_room() {
             List(list) => match position(list, &key) {
