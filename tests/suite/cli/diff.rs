@@ -208,3 +208,44 @@ fn a_sets_stacks_are_compared_and_a_set_that_fails_removes_none() {
     assert!(!broken.stdout.contains("removed"), "{}", broken.stdout);
     assert_contains(&broken.error(), &["ValueStackSet/default/apps", "TemplateFailed"]);
 }
+
+#[test]
+fn the_base_has_its_own_submodules_and_sparse_checkout() {
+    let library = commit_all(Scratch::with(&[("v.yaml", "replicas: 1")]));
+    let manifests = |spec: Value| {
+        stack("web", "layers: [{GIT, valuesFiles: [library/v.yaml], optional: true}]")
+            + &object("source.toolkit.fluxcd.io/v1", "GitRepository", "repo", json!({"spec": spec}))
+    };
+    let recursive = manifests(json!({"recurseSubmodules": true}));
+    let folder = commit_all(Scratch::with(&[("m.yaml", &recursive)]));
+    let diff = || valfold_in(&folder, "diff m.yaml --source=repo=. --base=HEAD");
+    let add = format!("-c protocol.file.allow=always submodule add {} library", library.join(""));
+    git(&folder, &add);
+    assert_contains(&negative(diff()), &["+ replicas: 1"]);
+    git(&folder, "commit -qam library");
+    diff().ok();
+
+    for spec in [json!({}), json!({"recurseSubmodules": true, "sparseCheckout": ["m.yaml"]})] {
+        folder.write("m.yaml", manifests(spec).as_bytes());
+        assert_contains(&negative(diff()), &["- replicas: 1"]);
+    }
+    folder.write("m.yaml", recursive.as_bytes());
+    folder.write("library/v.yaml", b"replicas: 2");
+    assert_contains(&negative(diff()), &["- replicas: 1\n+ replicas: 2"]);
+    git(&folder, "-C library commit -qam second");
+    assert_contains(&negative(diff()), &["- replicas: 1\n+ replicas: 2"]);
+
+    git(&folder, &format!("update-index --cacheinfo 160000,{},library", "1".repeat(40)));
+    git(&folder, "commit -qm unfetched");
+    assert_contains(&negative(diff()), &["failed before this change", "lacks this revision"]);
+}
+
+#[test]
+fn a_new_stack_that_names_a_taken_output_fails_alone() {
+    let web = stack("web", "layers: [{values: {a: 1}}]");
+    let both = stack("api", "{layers: [{values: {}}], output: {name: web-values}}") + &web;
+    let folder = Scratch::with(&[("old.yaml", &web), ("new.yaml", &both)]);
+    let output = valfold_in(&folder, "diff new.yaml --base-manifests=old.yaml");
+    assert_eq!(output.stdout, "1 of 2 stacks failed\n");
+    assert_contains(&output.error(), &["/api: OutputConflict", "belongs to the stack web"]);
+}

@@ -104,3 +104,18 @@ fn it_reads_with_the_users_own_rights() {
     assert_contains(&viewer(&["get", "-A"]).error(), &["cannot list"]);
     assert_contains(&viewer(&["get", "--context=absent"]).error(), &["absent"]);
 }
+
+#[test]
+fn of_two_stacks_with_one_output_only_the_later_fails() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&[]);
+    ns.stack("web", "layers: [{values: {a: 1}}]").until_ready();
+    ns.stack("api", "{layers: [{values: {a: 2}}], output: {name: web-values}}")
+        .until_failed("OutputConflict");
+    ns.stack("reader", "layers: [{sourceRef: {kind: Secret, name: web-values}}]");
+    for name in ["--stack=web", "--stack=reader"] {
+        assert_eq!(ns.valfold(&["render", name, "--secrets=show"]).ok(), "a: 1\n");
+    }
+    let refusal = ns.valfold(&["render", "--stack=api"]).error();
+    assert_contains(&refusal, &["OutputConflict", "belongs to the stack web"]);
+}

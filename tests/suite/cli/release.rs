@@ -68,3 +68,39 @@ fn a_stack_alone_is_compared_with_the_release_of_its_name_or_the_one_named() {
     assert_eq!(diff("--release").ok(), "No change in 1 stack\n");
     assert_contains(&negative(diff("--release=other")), &["HelmRelease other", "- replicas: 1"]);
 }
+
+#[test]
+fn the_text_at_a_target_path_is_read_as_flux_reads_it() {
+    let ns = Cluster::shared().namespace();
+    let entry = "{kind: ConfigMap, name: old, valuesKey: text, targetPath: a.b}";
+    let values = "{i: 1, list: [1, {k: v}], m: {k: v}}";
+    ns.apply(&release("web", &format!("{{{CHART}, values: {values}, valuesFrom: [{entry}]}}")));
+    let texts = r#"x\,y  \{x}  x\\  x\  tru\e  "1\,2"  '1,c=2'  {}  {1,\,,\},null}  {x},c=007  {x}c=-1
+        x,  ,c={1}  x,c.d[1]=+5  x,list[1].k=w,m.k=w,i=2  x,c\.d=e=f  Hello, world.  x,y  {x  x,,
+        x,i.c=1  x,m[0]=1  x,list[0].k=1  x,list[0][0]=1  "x'  "  9223372036854775808"#;
+    let texts = texts.lines().flat_map(|line| line.trim().split("  ")).chain(["", "1\n"]);
+    let mut refused = 0;
+    for text in texts {
+        ns.config_map("old", &[("text", text)]);
+        let flags = ["debug", "hr", "web", "--show-values", "-n", &ns.name];
+        let flux = run(ns.cluster.tool("flux").args(flags), "");
+        let layers = json!({"layers": [{"values": flux.stdout}]});
+        let folder = Scratch::with(&[("m.yaml", &stack("web", &layers.to_string()))]);
+        let output = ns.valfold(&["diff", "--release", &folder.join("m.yaml")]);
+        let verdict = if flux.code == 0 { "No change" } else { "so it gets no values" };
+        assert!(output.stdout.contains(verdict), "{text:?}\n{flux:?}\n{output:?}");
+        refused += usize::from(flux.code != 0);
+    }
+    assert_eq!(refused, 6);
+}
+
+#[test]
+fn a_piece_of_a_password_never_becomes_a_key() {
+    let ns = Cluster::shared().namespace();
+    ns.secret("old", &[("text", "x,hunter2=y")]);
+    let entry = "{kind: Secret, name: old, valuesKey: text, targetPath: password}";
+    ns.apply(&release("web", &format!("{{{CHART}, valuesFrom: [{entry}]}}")));
+    let folder = Scratch::with(&[("m.yaml", &stack("web", "layers: [{values: {}}]"))]);
+    let shown = negative(ns.valfold(&["diff", "--release", &folder.join("m.yaml")]));
+    assert!(!shown.contains("hunter2"), "{shown}");
+}

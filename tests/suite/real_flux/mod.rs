@@ -1,5 +1,6 @@
 //! Beside Flux's real controllers, judged by the revisions that Helm stores. These need `FLUX_BIN_DIR`.
 
+mod checkouts;
 mod releases;
 mod sets;
 mod sources;

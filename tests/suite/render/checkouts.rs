@@ -58,3 +58,90 @@ fn the_more_exact_name_wins() {
         "a: 2\n"
     );
 }
+
+fn source(spec: &str) -> String {
+    format!(
+        "{{apiVersion: source.toolkit.fluxcd.io/v1, kind: GitRepository, metadata: {{name: repo}}, spec: {spec}}}"
+    )
+}
+
+#[test]
+fn a_symlink_that_a_layer_would_have_taken_is_named() {
+    let project = project(&["base/a.yaml", "prod/b.yaml", "docs/c.txt"]);
+    for (link, target) in [
+        ("prod/a.yaml", "../base/a.yaml"),
+        ("prod/ignored.yaml", "../base/a.yaml"),
+        ("stage", "base"),
+        ("manual", "docs"),
+        ("docs/loop", "."),
+    ] {
+        std::os::unix::fs::symlink(target, project.checkout.join(link)).unwrap();
+    }
+    project.checkout.write(".sourceignore", b"ignored.yaml");
+    for (pattern, links) in [
+        ("prod/*.yaml", &["prod/a.yaml"][..]),
+        ("prod", &["prod/a.yaml"]),
+        ("prod/a.yaml", &["prod/a.yaml"]),
+        ("stage/a.yaml", &["stage"]),
+        ("stage", &["stage"]),
+        ("**/*.yaml", &["prod/a.yaml", "stage"]),
+        ("stage/absent.yaml", &[]),
+        ("prod/b.yaml", &[]),
+    ] {
+        let spec = format!("layers: [{{GIT, valuesFiles: ['{pattern}'], optional: true}}]");
+        let output = project.render(&spec, &[]);
+        let warning = |link| {
+            format!(
+                "warning: ValueStack/default/web: GitRepository/repo {link} is a symlink, which Flux leaves out\n"
+            )
+        };
+        assert_eq!(output.stderr, String::from_iter(links.iter().map(warning)), "{pattern}");
+        output.ok();
+    }
+}
+
+#[test]
+fn a_file_outside_the_sparse_checkout_is_not_found() {
+    project(&["values/v.yaml", "apps/b.yaml"]).object(&source("{sparseCheckout: [apps]}")).refuses(
+        "layers: [{GIT, valuesFiles: [values/v.yaml]}]",
+        &["FileNotFound", "sparseCheckout"],
+    );
+}
+
+#[test]
+fn what_is_not_at_hand_fails_only_the_stacks_that_reach_it() {
+    let spec = "{recurseSubmodules: true, include: [{repository: {name: shared}}]}";
+    let project = project(&["a.yaml"]).object(&source(spec));
+    project.checkout.write(".gitmodules", b"[submodule \"l\"]\n\tpath = library\n");
+    std::fs::create_dir(project.checkout.join("library")).unwrap();
+    let layer =
+        |files: &str| format!("layers: [{{GIT, valuesFiles: ['{files}'], optional: true}}]");
+    assert_eq!(project.values(&layer("*.yaml"))["seen"], json!(["a.yaml"]));
+    project.refuses(&layer("shared/a.yaml"), &["includes shared", "--source shared=DIR"]);
+    project.refuses(&layer("library/*.yaml"), &["library", "git submodule update"]);
+
+    let looped = self::project(&[]).object(&source("{include: [{repository: {name: repo}}]}"));
+    looped.refuses(ALL, &["includes itself"]);
+}
+
+#[test]
+fn a_chart_has_the_files_that_helm_packs() {
+    let paths = ["a.yml", "b.yml", "{a,b}.yml", "d/a.yml", "d/e/a.yml", "templates/.a.yml"];
+    for rules in ["{a,b}.yml", "[!a].yml", " /a.yml", "d/", "e/a.yml", "*/a.yml", "!*[lde]\nb*"] {
+        let project = project(&paths);
+        project.checkout.write("Chart.yaml", b"{apiVersion: v2, name: shop, version: 1.0.0}");
+        project.checkout.write(".helmignore", rules.as_bytes());
+        let folder = Scratch::with(&[]);
+        let in_folder = |name: &str, args: &[&str]| {
+            run(tool(name).current_dir(folder.path()).args(args), "").ok()
+        };
+        in_folder("helm", &["package", &project.checkout.join("")]);
+        let packed = in_folder("tar", &["tf", "shop-1.0.0.tgz"]);
+        let packed = packed.lines().filter_map(|path| path.strip_prefix("shop/"));
+        let mut packed = Vec::from_iter(packed.filter(|path| path.ends_with(".yml")));
+        packed.sort();
+        let spec =
+            ALL.replace("GIT", "sourceRef: {kind: HelmChart, name: repo}").replace("y*", "yml");
+        assert_eq!(project.values(&spec)["seen"], json!(packed), "{rules}");
+    }
+}
