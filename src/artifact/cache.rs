@@ -7,23 +7,23 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use reqwest::Url;
 
-use super::{Fetcher, Hosts, Snapshot, Wish};
+use super::{Fetcher, FilesToKeep, Hosts, Snapshot};
 use crate::api::flux::Artifact;
 use crate::api::{Failure, ObjectId, Reason};
 use crate::files::{Files, Pattern, weighted_cache};
 
-/// How long a failed download answers for others before it is tried again.
+/// A failed download answers other requests for this long before it is tried again.
 const FAILURE_LIFE: Duration = Duration::from_millis(500);
 
-/// What the cache needs to know of those who use it.
+/// The cache learns through this what stacks read, and reports the end of each download.
 pub trait Observer: Send + Sync {
-    /// Every pattern that anyone reads from the source.
+    /// The result holds every pattern that any stack reads from the source.
     fn wanted(&self, source: &ObjectId) -> Vec<Pattern>;
-    /// A download ended; `None` if it failed.
+    /// A download has ended. The snapshot is `None` if it failed.
     fn arrived(&self, source: &ObjectId, snapshot: Option<&Snapshot>);
 }
 
-/// A download, running or ended. Holding it keeps its files, even if the cache cannot.
+/// Whoever holds a download keeps its files in memory, even after the cache has let go.
 pub struct Download {
     source: ObjectId,
     digest: String,
@@ -32,7 +32,7 @@ pub struct Download {
 }
 
 impl Download {
-    /// `None` while it runs.
+    /// The result is `None` while the download runs.
     pub fn files(&self, patterns: &[Pattern]) -> Option<Result<Arc<Files>, Failure>> {
         Some(match &self.ended.get()?.1 {
             Ok(snapshot) => snapshot.files_for(&self.source, patterns)?,
@@ -44,7 +44,7 @@ impl Download {
         self.ended.get()?.1.as_ref().ok()
     }
 
-    /// Whether it answers, or may yet answer, for these patterns.
+    /// A download serves patterns if it answers for them, or may yet.
     fn serves(&self, patterns: &[Pattern], url: &Url, awaited: bool) -> bool {
         match self.ended.get() {
             Some((_, Ok(snapshot))) => {
@@ -74,7 +74,7 @@ pub struct Artifacts {
     pub fetcher: Arc<Fetcher>,
     hosts: Hosts,
     observer: Box<dyn Observer>,
-    /// Every download that anyone holds, oldest first. Two sources never share one.
+    /// The downloads that anyone holds are listed oldest first. Two sources never share one.
     downloads: Mutex<HashMap<ObjectId, Vec<Weak<Download>>>>,
     retained: quick_cache::sync::Cache<Key, Arc<Download>, ByBytes>,
 }
@@ -85,8 +85,8 @@ impl Artifacts {
         Arc::new(Self { fetcher, hosts, observer, downloads: Mutex::default(), retained })
     }
 
-    /// The download that serves these patterns, started now if there is none. `held` are those that
-    /// the caller was given before.
+    /// A download starts unless one already serves these patterns. `held` lists those that the
+    /// caller was given before.
     pub fn request(
         self: &Arc<Self>,
         source: &ObjectId,
@@ -96,7 +96,7 @@ impl Artifacts {
     ) -> Result<Arc<Download>, Failure> {
         let url = self.hosts.check(source, &artifact.url)?;
         let key = (source.clone(), artifact.digest.clone());
-        // Marks it as in use.
+        // The lookup marks the entry as in use.
         self.retained.get(&key);
         let mut all = self.downloads.lock();
         let known = all.entry(source.clone()).or_default();
@@ -113,12 +113,12 @@ impl Artifacts {
         let (source, digest) = key;
         let download = Arc::new(Download { source, digest, url, ended: OnceLock::new() });
         known.push(Arc::downgrade(&download));
-        let wish = Wish { needed: patterns.to_vec(), wanted: Vec::new(), previous };
-        tokio::spawn(self.clone().run(download.clone(), artifact.clone(), wish));
+        let to_keep = FilesToKeep { needed: patterns.to_vec(), wanted: Vec::new(), previous };
+        tokio::spawn(self.clone().run(download.clone(), artifact.clone(), to_keep));
         Ok(download)
     }
 
-    /// A source has a new artifact: tells the observer of its files, once they are here.
+    /// The observer is told of a source's new artifact once its files are here.
     pub fn refresh(self: &Arc<Self>, source: &ObjectId, artifact: &Artifact) {
         match self.request(source, artifact, &[], &[]) {
             Ok(download) if download.ended.get().is_none() => {}
@@ -127,7 +127,7 @@ impl Artifacts {
         }
     }
 
-    /// Lets go of a source's other artifacts.
+    /// The cache lets go of the source's other artifacts.
     pub fn keep_only(&self, source: &ObjectId, digests: &[&str]) {
         let mut all = self.downloads.lock();
         let known = all.get(source).into_iter().flatten().filter_map(Weak::upgrade);
@@ -143,10 +143,15 @@ impl Artifacts {
         self.retained.weight()
     }
 
-    async fn run(self: Arc<Self>, download: Arc<Download>, artifact: Artifact, mut wish: Wish) {
+    async fn run(
+        self: Arc<Self>,
+        download: Arc<Download>,
+        artifact: Artifact,
+        mut to_keep: FilesToKeep,
+    ) {
         let source = &download.source;
-        wish.wanted = self.observer.wanted(source);
-        let outcome = self.fetcher.fetch(source, &artifact, download.url.clone(), wish).await;
+        to_keep.wanted = self.observer.wanted(source);
+        let outcome = self.fetcher.fetch(source, &artifact, download.url.clone(), to_keep).await;
         tracing::debug!(%source, artifact.revision, ok = outcome.is_ok(), "download ended");
         download.ended.get_or_init(|| (Instant::now(), outcome));
         self.retained.insert((source.clone(), artifact.digest), download.clone());

@@ -10,14 +10,14 @@ enum Hasher {
     Blake3(Box<blake3::Hasher>),
 }
 
-/// Hashes and counts what is read through it.
+/// A verifier hashes and counts what is read through it.
 pub struct Verifier<R> {
     inner: R,
     hasher: Hasher,
     expected: String,
     pub length: u64,
-    /// The first error of `inner`, which the layers above would disguise.
-    pub broken: Option<String>,
+    /// The first error of `inner` is kept, since the readers above would disguise it.
+    pub read_error: Option<String>,
 }
 
 impl<R> Verifier<R> {
@@ -35,7 +35,7 @@ impl<R> Verifier<R> {
                 ));
             }
         };
-        Ok(Self { inner, hasher, expected: expected.to_owned(), length: 0, broken: None })
+        Ok(Self { inner, hasher, expected: expected.to_owned(), length: 0, read_error: None })
     }
 
     pub fn matches(self) -> bool {
@@ -50,7 +50,7 @@ impl<R> Verifier<R> {
 impl<R: Read> Read for Verifier<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer).inspect_err(|error| {
-            self.broken.get_or_insert_with(|| error.to_string());
+            self.read_error.get_or_insert_with(|| error.to_string());
         })?;
         match &mut self.hasher {
             Hasher::Sha2(hasher) => hasher.update(&buffer[..count]),

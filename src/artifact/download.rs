@@ -15,7 +15,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 use super::digest::Verifier;
 use super::snapshot::Builder;
 use super::unpack::{self, unpack};
-use super::{Snapshot, Wish};
+use super::{FilesToKeep, Snapshot};
 use crate::api::flux::Artifact;
 use crate::api::{self, Failure, ObjectId, Reason};
 use crate::render::parse_size;
@@ -42,11 +42,12 @@ pub struct ArtifactLimits {
 
 pub struct Fetcher {
     plain: reqwest::Client,
-    /// Made on first use: Flux serves plain HTTP, and loading the system's certificates takes long.
+    /// This client is made on first use: Flux serves plain HTTP, and loading the system's
+    /// certificates takes long.
     secure: OnceLock<reqwest::Result<reqwest::Client>>,
     pub limits: ArtifactLimits,
     max_file_size: u64,
-    /// By server, so that a slow one delays no other.
+    /// Each server has its own slots, so that a slow one delays no other.
     unpacking: Mutex<HashMap<String, Arc<Semaphore>>>,
     pub downloads: AtomicU64,
     pub failures: AtomicU64,
@@ -85,10 +86,10 @@ impl Fetcher {
         source: &ObjectId,
         artifact: &Artifact,
         url: Url,
-        wish: Wish,
+        to_keep: FilesToKeep,
     ) -> Result<Snapshot, Failure> {
         self.downloads.fetch_add(1, Ordering::Relaxed);
-        self.stream(artifact, url, wish).await.map_err(|failure| {
+        self.stream(artifact, url, to_keep).await.map_err(|failure| {
             self.failures.fetch_add(1, Ordering::Relaxed);
             failure.at(format_args!("the artifact of {source} at {}", artifact.revision))
         })
@@ -98,7 +99,7 @@ impl Fetcher {
         self: &Arc<Self>,
         artifact: &Artifact,
         url: Url,
-        wish: Wish,
+        to_keep: FilesToKeep,
     ) -> Result<Snapshot, Failure> {
         let server = url.authority().to_owned();
         self.check_size(artifact.size.unwrap_or_default().max(0).unsigned_abs())?;
@@ -121,18 +122,18 @@ impl Fetcher {
         let slots = self.unpacking.lock().entry(server.clone()).or_insert_with(new_slots).clone();
         let _permit = slots.acquire().await;
         let fetcher = self.clone();
-        let unpacked = tokio::task::spawn_blocking(move || fetcher.read(body, wish, &server));
+        let unpacked = tokio::task::spawn_blocking(move || fetcher.read(body, to_keep, &server));
         unpacked.await.map_err(|_| failed("unpacking was interrupted".to_owned()))?
     }
 
     fn read(
         &self,
         mut body: Verifier<impl Read>,
-        wish: Wish,
+        to_keep: FilesToKeep,
         server: &str,
     ) -> Result<Snapshot, Failure> {
         let ArtifactLimits { max_unpacked_size, cache_size, .. } = self.limits;
-        let mut builder = Builder::new(wish, cache_size);
+        let mut builder = Builder::new(to_keep, cache_size);
         let malformed = match unpack(&mut body, &mut builder, max_unpacked_size, self.max_file_size)
         {
             Ok(()) => None,
@@ -141,13 +142,13 @@ impl Fetcher {
                 return Err(too_large("unpacks to", max_unpacked_size, "--max-unpacked-size"));
             }
         };
-        if body.broken.is_none() {
-            // An error here shows as `broken`.
+        if body.read_error.is_none() {
+            // An error here shows as `read_error`.
             _ = io::copy(&mut body, &mut io::sink());
         }
         self.bytes.fetch_add(body.length, Ordering::Relaxed);
         self.check_size(body.length)?;
-        if let Some(why) = body.broken.take() {
+        if let Some(why) = body.read_error.take() {
             return Err(failed(format!(
                 "the download is truncated: {server} {why}; check that server"
             )));
@@ -193,7 +194,7 @@ fn too_large(verb: &str, limit: u64, flag: &str) -> Failure {
     Failure::new(Reason::LimitExceeded, message)
 }
 
-/// Free of ports and times, so that the same fault gives the same status.
+/// The words name no port or time, so that the same fault gives the same status.
 fn describe(error: &reqwest::Error) -> &'static str {
     if error.is_timeout() {
         "fell silent or ran past --download-timeout"

@@ -9,5 +9,5 @@ mod url;
 
 pub use cache::{Artifacts, Download, Observer};
 pub use download::{ArtifactLimits, Fetcher};
-pub use snapshot::{Snapshot, Wish};
+pub use snapshot::{FilesToKeep, Snapshot};
 pub use url::Hosts;

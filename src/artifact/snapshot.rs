@@ -12,25 +12,25 @@ use crate::files::{File, Files, Pattern, Patterns};
 
 const WHOLE_BUDGET: u64 = 4 << 20;
 
-/// From least to most.
+/// The levels are ordered from least to most.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Kept {
     Nothing,
-    /// What the stack that caused the download reads.
+    /// The snapshot has what the stack that caused the download reads.
     Needed,
-    /// What any stack reads.
+    /// The snapshot has what any stack reads.
     Wanted,
-    /// That, and every YAML and JSON file.
+    /// The snapshot also has every YAML and JSON file.
     ValuesFiles,
     Everything,
 }
 
-/// What a download is for.
+/// The stack that causes a download needs some files, and other stacks want more.
 #[derive(Default)]
-pub struct Wish {
+pub struct FilesToKeep {
     pub needed: Vec<Pattern>,
     pub wanted: Vec<Pattern>,
-    /// An earlier artifact of the source. Files that are equal in both share their memory.
+    /// A file that is equal in this earlier artifact of the source shares its memory.
     pub previous: Option<Arc<Files>>,
 }
 
@@ -42,7 +42,7 @@ pub struct Snapshot {
 }
 
 impl Snapshot {
-    /// Whether `files` holds every match that the artifact has.
+    /// A snapshot covers patterns if it holds every match that the artifact has.
     pub fn covers(&self, patterns: &[Pattern]) -> bool {
         patterns.iter().all(|pattern| match self.kept {
             Kept::Everything => true,
@@ -52,12 +52,12 @@ impl Snapshot {
         })
     }
 
-    /// Whether the matches are more than can be kept.
-    pub fn overflowed_by(&self, patterns: &[Pattern]) -> bool {
+    /// Patterns overflow a snapshot if their matches are more than can be kept.
+    pub(super) fn overflowed_by(&self, patterns: &[Pattern]) -> bool {
         self.kept == Kept::Nothing && self.needed == patterns
     }
 
-    /// `None` if it takes another download.
+    /// The result is `None` if these patterns take another download.
     pub fn files_for(
         &self,
         source: &ObjectId,
@@ -87,28 +87,29 @@ pub struct Builder {
     weight: u64,
     kept: Kept,
     budget: u64,
-    wish: Wish,
-    /// Those of the wish, once not everything is kept.
+    to_keep: FilesToKeep,
+    /// The wanted patterns are indexed once the artifact is too large to keep whole.
     wanted: Patterns,
 }
 
 impl Builder {
-    pub fn new(mut wish: Wish, budget: u64) -> Self {
-        wish.wanted.sort_unstable();
-        wish.wanted.dedup();
+    pub fn new(mut to_keep: FilesToKeep, budget: u64) -> Self {
+        to_keep.wanted.sort_unstable();
+        to_keep.wanted.dedup();
         let (files, wanted) = Default::default();
-        Self { files, weight: 0, kept: Kept::Everything, budget, wish, wanted }
+        Self { files, weight: 0, kept: Kept::Everything, budget, to_keep, wanted }
     }
 
     pub fn wants(&self, path: &str) -> bool {
         self.kept == Kept::Everything
             || (self.kept >= Kept::ValuesFiles && is_values_file(path))
             || (self.kept >= Kept::Wanted && self.wanted.match_any(path))
-            || (self.kept >= Kept::Needed && self.wish.needed.iter().any(|one| one.matches(path)))
+            || (self.kept >= Kept::Needed
+                && self.to_keep.needed.iter().any(|one| one.matches(path)))
     }
 
     pub fn add(&mut self, path: String, content: &[u8]) {
-        let previous = self.wish.previous.as_ref().and_then(|files| files.get(&path));
+        let previous = self.to_keep.previous.as_ref().and_then(|files| files.get(&path));
         let file = match previous {
             Some(file) if file.size == content.len() as u64 && file.bytes == content => {
                 file.clone()
@@ -137,7 +138,7 @@ impl Builder {
 
     fn keep_only(&mut self, kept: Kept) {
         if self.kept == Kept::Everything {
-            self.wanted = Patterns::new(&self.wish.wanted);
+            self.wanted = Patterns::new(&self.to_keep.wanted);
         }
         self.kept = kept;
         let mut files = std::mem::take(&mut self.files);
@@ -147,14 +148,14 @@ impl Builder {
     }
 
     pub fn finish(self) -> Snapshot {
-        let wanted = self.wish.wanted.into_iter().filter(|pattern| match self.kept {
+        let wanted = self.to_keep.wanted.into_iter().filter(|pattern| match self.kept {
             Kept::Wanted => true,
             kept => kept == Kept::ValuesFiles && !is_values_file(pattern.as_str()),
         });
         Snapshot {
             files: Arc::new(self.files.into()),
             kept: self.kept,
-            needed: self.wish.needed,
+            needed: self.to_keep.needed,
             wanted: wanted.collect(),
         }
     }
@@ -174,7 +175,7 @@ mod tests {
         let mut levels = std::collections::BTreeSet::new();
         for budget in (0..40_000).step_by(250) {
             let (needed, wanted) = (patterns(&["a.yaml"]), patterns(&["d/*"]));
-            let mut builder = Builder::new(Wish { needed, wanted, previous: None }, budget);
+            let mut builder = Builder::new(FilesToKeep { needed, wanted, previous: None }, budget);
             for path in paths {
                 if builder.wants(path) {
                     builder.add(path.to_owned(), &[0; 1000]);

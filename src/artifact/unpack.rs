@@ -18,7 +18,7 @@ pub enum Error {
     Malformed(String),
 }
 
-/// Fails once more is read than `limit` says.
+/// This reader fails once more is read than `limit` says.
 struct Metered<'a, R> {
     inner: R,
     read: &'a Cell<u64>,

@@ -7,15 +7,16 @@ use crate::files::pattern::matches_name;
 
 #[derive(Debug, Clone, Default)]
 pub struct Hosts {
-    /// Each a host or `host:port`; `*` stands for one label of the name.
+    /// Each entry is a host or `host:port`, in which `*` stands for one label of the name.
     pub allowed: Vec<String>,
-    /// The `host:port` to use in place of source-controller's, as with a port-forward.
+    /// This `host:port` replaces source-controller's, as with a port-forward.
     pub source_controller: Option<String>,
     pub source_watcher: Option<String>,
 }
 
 impl Hosts {
-    /// With no `allowed` hosts, the Services of `namespace`. Honours Flux's `*_LOCALHOST` variables.
+    /// With no `allowed` hosts, the Services of `namespace` are trusted. Flux's `*_LOCALHOST`
+    /// variables apply.
     pub fn new(mut allowed: Vec<String>, namespace: &str) -> Self {
         if allowed.is_empty() {
             allowed =
@@ -29,7 +30,7 @@ impl Hosts {
         }
     }
 
-    /// The URL to fetch for a source's artifact, if it is allowed.
+    /// The result is the URL to fetch, which differs from `url` if its host has a stand-in.
     pub fn check(&self, source: &ObjectId, url: &str) -> Result<Url, Failure> {
         let denied = |why: String| {
             Failure::new(Reason::AccessDenied, format!("the artifact of {source} {why}"))
@@ -67,7 +68,7 @@ impl Hosts {
         }
     }
 
-    /// Where downloads from this host go instead.
+    /// Downloads from `host` go to its stand-in, if it has one.
     pub fn stand_in(&self, host: &str) -> Option<&String> {
         let is_watcher = host.starts_with("source-watcher");
         if is_watcher { &self.source_watcher } else { &self.source_controller }.as_ref()

@@ -11,10 +11,10 @@ use super::style::{Palette, Tint};
 use super::{Outcome, manifests, progress, targets};
 use crate::api::{Input, ObjectId, StackStatus};
 use crate::render::{Access, Engine, Limits};
-use crate::workspace::live::Live;
+use crate::workspace::live::LiveCluster;
 use crate::workspace::local::{Local, Manifest};
 
-/// As many digits of a hash as flux shows.
+/// The flux CLI shows this many digits of a hash.
 const HASH_DIGITS: usize = 8;
 
 #[derive(clap::Args)]
@@ -29,13 +29,13 @@ pub struct Args {
 
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Arrival {
+struct SourceProgress {
     source: String,
-    /// The source's newest revision.
+    /// This is the source's newest revision.
     revision: Option<String>,
-    /// Whether the output was made from the files as they are at that revision.
+    /// This is true if the output was made from the files as they are at that revision.
     in_output: Option<bool>,
-    /// Why that is not known.
+    /// The problem says why `in_output` is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     problem: Option<String>,
 }
@@ -53,9 +53,9 @@ pub fn run(Args { targets }: Args) -> Outcome {
         Access::default(),
         engine.into(),
     )?;
-    let arrivals = progress::map("checking", &stacks, |stack| arrivals(stack, &local, &live));
+    let sources = progress::map("checking", &stacks, |stack| sources_of(stack, &local, &live));
 
-    let rows = stacks.iter().zip(&arrivals);
+    let rows = stacks.iter().zip(&sources);
     if targets.output == Output::Json {
         let report = |(stack, sources): (&Manifest, _)| {
             let mut summary = targets::summary(&stack.id(), &stack.object);
@@ -71,23 +71,23 @@ pub fn run(Args { targets }: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn arrivals(stack: &Manifest, local: &Local, live: &Live) -> Vec<Arrival> {
+fn sources_of(stack: &Manifest, local: &Local, live: &LiveCluster) -> Vec<SourceProgress> {
     let (id, status) = (stack.id(), targets::status(&stack.object));
     let sources = local.stack(&id).map(|stack| targets::flux_sources(&stack)).unwrap_or_default();
-    let arrival = |source: ObjectId| {
+    let progress_of = |source: ObjectId| {
         let name = source.seen_from(&id.namespace);
         let newest = live.newest(&source).map(|artifact| artifact.revision);
         let verdict = (newest.as_ref().map_err(|failure| failure.message.clone()))
-            .and_then(|revision| has_arrived(&name, revision, &status, &id, local));
+            .and_then(|revision| is_in_output(&name, revision, &status, &id, local));
         let (in_output, problem) = (verdict.as_ref().ok().copied(), verdict.err());
-        Arrival { source: name, revision: newest.ok(), in_output, problem }
+        SourceProgress { source: name, revision: newest.ok(), in_output, problem }
     };
-    sources.into_iter().map(arrival).collect()
+    sources.into_iter().map(progress_of).collect()
 }
 
 /// A status names the revision that last changed the stack's files, and a later commit that leaves
 /// them alone writes nothing. So a newer revision has to be read.
-fn has_arrived(
+fn is_in_output(
     source: &str,
     revision: &str,
     status: &StackStatus,
@@ -123,7 +123,7 @@ fn truth(value: Option<bool>, wanted: bool) -> Cell {
     (tint, value.map_or("Unknown", |value| if value { "True" } else { "False" }).to_owned())
 }
 
-fn row(summary: &Json, sources: &[Arrival]) -> Vec<Cell> {
+fn row(summary: &Json, sources: &[SourceProgress]) -> Vec<Cell> {
     let text = |field: &str| summary[field].as_str().unwrap_or_default().to_owned();
     let has = |verdict| sources.iter().any(|source| source.in_output == verdict);
     let is_current = if has(Some(false)) { Some(false) } else { (!has(None)).then_some(true) };
@@ -145,7 +145,7 @@ fn row(summary: &Json, sources: &[Arrival]) -> Vec<Cell> {
 }
 
 /// Below a stack come the sources that need a look, or all of them if there is one stack.
-fn table(stacks: Vec<(&Manifest, &Vec<Arrival>)>, with_namespace: bool) -> String {
+fn table(stacks: Vec<(&Manifest, &Vec<SourceProgress>)>, with_namespace: bool) -> String {
     let palette = Palette::stdout();
     let header = ["NAMESPACE", "NAME", "SUSPENDED", "READY", "UP-TO-DATE", "MESSAGE"];
     let mut rows = vec![(header.map(|title| (Tint::Plain, title.to_owned())).to_vec(), Vec::new())];
@@ -172,7 +172,7 @@ fn table(stacks: Vec<(&Manifest, &Vec<Arrival>)>, with_namespace: bool) -> Strin
     out
 }
 
-fn detail(Arrival { source, revision, in_output, problem }: &Arrival) -> Cell {
+fn detail(SourceProgress { source, revision, in_output, problem }: &SourceProgress) -> Cell {
     let revision = revision.as_deref().map(short).unwrap_or_default();
     match (in_output, problem) {
         (Some(true), _) => (Tint::Faint, format!("✔ {source} {revision} is in the output")),

@@ -1,26 +1,17 @@
-//! The command line, with one file or folder for each command.
+//! The command line, with one file or folder for each command, and `shared` for the rest.
 
 mod completion;
-mod connection;
-mod consumers;
 mod controller;
 mod crds;
 mod diff;
-mod error;
-mod excerpt;
 mod explain;
 mod get;
-mod hints;
-mod manifests;
 mod merge;
-mod progress;
 mod reconcile;
 mod render;
 mod schemas;
-mod streams;
-mod style;
+mod shared;
 mod suspend;
-mod targets;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -28,9 +19,11 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use error::Error;
+use shared::{
+    Error, consumers, excerpt, hints, manifests, progress, request, streams, style, targets,
+};
 
-/// A negative answer, such as "differs".
+/// This exit status is a negative answer, such as "differs".
 const NO: u8 = 1;
 const TROUBLE: u8 = 2;
 
@@ -134,7 +127,7 @@ fn command_position(arguments: &[OsString]) -> Option<usize> {
     }
 }
 
-/// The status of a command that has reported its errors, and may have a negative answer.
+/// The command must have reported its failures already.
 fn status(has_failures: bool, is_negative: bool) -> ExitCode {
     ExitCode::from(if has_failures { TROUBLE } else { u8::from(is_negative) * NO })
 }

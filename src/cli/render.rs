@@ -15,7 +15,7 @@ use crate::render::{self, Rendered};
 use crate::values::{Limits, Node};
 use crate::workspace::local::Local;
 
-/// The mode of a file that holds secret values.
+/// A file that holds secret values gets this mode.
 const PRIVATE: u32 = 0o600;
 
 #[derive(clap::Args)]

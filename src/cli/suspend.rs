@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::reconcile::{self, Errand, Patience};
+use super::request::{Request, Timeout};
 use super::streams::{self, Output};
 use super::style::Tint;
 use super::{Outcome, targets};
@@ -24,7 +24,7 @@ pub struct Suspend {
   valfold resume --all -n apps")]
 pub struct Resume {
     #[command(flatten)]
-    patience: Patience,
+    timeout: Timeout,
     #[command(flatten)]
     targets: targets::Args,
 }
@@ -34,7 +34,7 @@ pub fn suspend(Suspend { targets }: Suspend) -> Outcome {
     let mut reports = Vec::new();
     for mut stack in targets.to_change(&live)? {
         let id = stack.id();
-        reconcile::apply(&live, &id, &json!({"spec": {"suspend": true}}))?;
+        targets::patch(&live, &id, &json!({"spec": {"suspend": true}}))?;
         streams::say(Tint::Green, "✔", format_args!("{id} is suspended"));
         stack.object["spec"]["suspend"] = true.into();
         reports.push(targets::summary(&id, &stack.object));
@@ -45,11 +45,11 @@ pub fn suspend(Suspend { targets }: Suspend) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-pub fn resume(Resume { patience, targets }: Resume) -> Outcome {
+pub fn resume(Resume { timeout, targets }: Resume) -> Outcome {
     let live = targets.connect()?;
     let stacks = targets.to_change(&live)?;
-    let errand = Errand::new(&live, &patience);
-    let mut patch = errand.request();
+    let request = Request::new(&live, &timeout);
+    let mut patch = request.patch();
     patch["spec"]["suspend"] = false.into();
-    errand.settle(&stacks, &patch, targets.output)
+    request.settle(&stacks, &patch, targets.output)
 }

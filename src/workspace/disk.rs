@@ -17,15 +17,15 @@ pub struct Earlier {
 }
 
 impl Earlier {
-    /// Those at or below `path`, named from there.
-    pub fn under(&self, path: &Path) -> BTreeMap<String, Option<File>> {
+    /// The changed files at or below `path` are named from there.
+    pub(super) fn under(&self, path: &Path) -> BTreeMap<String, Option<File>> {
         let Ok(root) = path.canonicalize() else { return BTreeMap::new() };
         let inside = (self.files.range(root.clone()..))
             .map_while(|(path, file)| Some((path.strip_prefix(&root).ok()?, file)));
         inside.filter_map(|(path, file)| Some((path.to_str()?.to_owned(), file.clone()))).collect()
     }
 
-    /// Lists the unfetched submodules below `path`, named from there. One that holds `path` is "".
+    /// The submodules below `path` are named from there. One that holds `path` is named "".
     pub(super) fn unfetched_under(&self, path: &Path) -> Vec<String> {
         let Ok(root) = path.canonicalize() else { return Vec::new() };
         let name = |submodule: &PathBuf| match submodule.strip_prefix(&root) {
@@ -35,7 +35,7 @@ impl Earlier {
         self.unfetched_submodules.iter().filter_map(name).collect()
     }
 
-    /// Returns `None` if the file has not changed.
+    /// The result is `None` if the file has not changed.
     pub fn of(&self, path: &Path) -> Option<&Option<File>> {
         if self.files.is_empty() || is_stdin(path) {
             return None;
@@ -48,7 +48,7 @@ pub fn is_stdin(path: &Path) -> bool {
     path == Path::new("-")
 }
 
-/// What a message calls the file.
+/// A message calls the file by this name.
 pub fn name(path: &Path) -> String {
     if is_stdin(path) { "standard input".to_owned() } else { path.display().to_string() }
 }
@@ -59,7 +59,7 @@ pub fn read(path: &Path, limit: u64) -> io::Result<File> {
     Ok(if size > limit { File::too_large(size) } else { File::new(bytes) })
 }
 
-/// Stops one byte past `limit`, so that a pipe or a device cannot fill the memory.
+/// Reading stops one byte past `limit`, so that a pipe or a device cannot fill the memory.
 pub fn read_bytes(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     let enough = limit.saturating_add(1);

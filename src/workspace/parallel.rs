@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};
 
-/// As much as a main thread has. The most that `--max-depth` allows must fit.
+/// A main thread has this much stack. The most that `--max-depth` allows must fit.
 pub const STACK_BYTES: usize = 8 << 20;
 
 /// The results are in the order of the items. One item starts no thread.

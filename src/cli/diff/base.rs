@@ -15,11 +15,11 @@ use crate::workspace::local::{Checkout, Manifest};
 pub struct Base {
     pub earlier: Earlier,
     pub checkouts: Vec<Arc<Checkout>>,
-    /// Whether both sides' manifests were handed over, and so the files they were built from count.
+    /// With `--base-manifests`, the files that manifests were built from count as read.
     has_built_manifests: bool,
-    /// Of the Git checkout.
+    /// This is the root of the Git checkout, if `--base` names a revision.
     root: Option<PathBuf>,
-    /// Each `--source` that has a `--base-source`, with that.
+    /// Each pair is a `--source` and the `--base-source` of its name.
     pairs: Vec<[Arc<Checkout>; 2]>,
 }
 
@@ -61,7 +61,7 @@ impl Base {
         })
     }
 
-    /// Whether anything under these paths was different.
+    /// The result is true if anything under these paths may have been different.
     pub fn touches(&self, paths: &[PathBuf]) -> bool {
         // A link may lead from a directory to any file.
         !self.earlier.files.is_empty()
@@ -75,7 +75,7 @@ impl Base {
         file.is_some_and(|file| file.bytes.split(|byte| *byte == b'\n').any(starts_object))
     }
 
-    /// Call it once both sides are rendered. `manifest_files` are those that held objects.
+    /// Both sides must have been rendered. `manifest_files` are the files that held objects.
     pub fn unread(
         &self,
         session: &Session,
@@ -115,13 +115,10 @@ impl Base {
 }
 
 pub fn files_of(manifests: &[Manifest]) -> BTreeSet<String> {
-    BTreeSet::from_iter(manifests.iter().map(Manifest::file))
-        .into_iter()
-        .map(str::to_owned)
-        .collect()
+    manifests.iter().map(|manifest| manifest.file().to_owned()).collect()
 }
 
-/// Also for a file that is gone, perhaps with its directory.
+/// This also works for a file that is gone, perhaps with its directory.
 fn canonical(path: &Path) -> PathBuf {
     let path = Path::new(".").join(path);
     let resolve = |ancestor: &Path| {

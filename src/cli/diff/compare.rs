@@ -12,18 +12,18 @@ use crate::render::{Answer, Need, Rendered};
 use crate::values::{self, Change, Node, Origin, Step};
 use crate::workspace::local::Local;
 
-/// Where a change arrives.
+/// A target is a stack that a change reaches, with its releases.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
     pub stack: ObjectId,
     pub releases: Vec<String>,
-    /// The releases that read the output, but whose other values hide the change.
+    /// These releases read the output, but their other values hide the change.
     pub hidden_in: Vec<String>,
     pub cluster: Option<String>,
 }
 
 pub enum Finding {
-    /// Something about the stack as a whole.
+    /// A note is about the stack as a whole.
     Note(String),
     Key(Change),
 }
@@ -54,18 +54,19 @@ pub fn changes(old: &Node, new: &Node) -> Vec<Change> {
     all
 }
 
-/// One cluster's stacks on both sides.
+/// The two sides hold one cluster's stacks after and before the change.
 #[derive(Clone, Copy)]
 pub struct Sides<'a> {
     pub cluster: Option<&'a str>,
     pub now: &'a Local,
     pub before: &'a Local,
-    /// Whether `before` is the cluster, and its outputs are to be read, not rendered.
+    /// If this is set, `before` is the cluster, and its outputs are read instead of rendered.
     pub is_published: bool,
 }
 
 impl Sides<'_> {
-    /// Fails only if the stack does not render now.
+    /// The comparison fails if the stack does not render now, or its published output cannot be
+    /// read.
     pub fn compare(&self, id: &ObjectId) -> Result<Findings, Failure> {
         if !self.now.has_stack(id) {
             let releases =
@@ -133,7 +134,7 @@ impl Sides<'_> {
         Ok(notes.into_iter().map(|note| (Finding::Note(note), all.clone())).chain(keys).collect())
     }
 
-    /// Returns the values and the digest of their text.
+    /// The values come with the digest of their text.
     fn earlier_output(
         &self,
         stack: &ValueStack,
@@ -165,7 +166,7 @@ impl Sides<'_> {
         )))
     }
 
-    /// What the release gives Helm with each of the two outputs, if that can be told.
+    /// The result is what the release gives Helm with each of the two outputs, if that can be told.
     fn effect<'r>(
         &self,
         stack: &ValueStack,

@@ -14,7 +14,7 @@ use crate::workspace::disk::Earlier;
 use crate::workspace::local::manifests::MAX_BYTES;
 
 const SUBMODULE: &str = "160000";
-/// The start of the mode of a file that is no link.
+/// The mode of a regular file starts with these digits.
 const REGULAR: &str = "100";
 
 pub struct Repository {

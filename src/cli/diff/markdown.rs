@@ -3,7 +3,7 @@
 //! Users' text appears only inside fences that are longer than any run of backticks in it, so it
 //! cannot become markup, a link or a mention. Everything outside is fixed words and numbers.
 
-use super::report::Report;
+use super::report::DiffReport;
 use super::text::{self, Line};
 use crate::cli::style::{self, Palette, count};
 
@@ -18,7 +18,7 @@ struct Comment {
     is_cut: bool,
 }
 
-pub fn write(report: &Report) -> String {
+pub fn write(report: &DiffReport) -> String {
     let mut comment =
         Comment { text: format!("### valfold: {}\n", text::summary(report)), is_cut: false };
     if !report.failures.is_empty() {

@@ -18,7 +18,7 @@ use crate::workspace::disk::{self, Earlier};
 use crate::workspace::local::{Local, Manifest, StandIn};
 use base::Base;
 use compare::{Findings, Sides, Target};
-use report::Report;
+use report::DiffReport;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -78,7 +78,7 @@ pub fn run(args: Args) -> Outcome {
     Ok(super::status(!report.failures.is_empty(), !report.sections.is_empty()))
 }
 
-/// The manifests that all clusters share, under `None`, and those of each.
+/// What all clusters share is filed under `None`, and the rest under each cluster's name.
 type Fleet<'a, T> = BTreeMap<Option<&'a str>, Vec<T>>;
 
 impl Args {
@@ -94,7 +94,7 @@ impl Args {
         self.is_live() && !self.has_base()
     }
 
-    /// The paths now, and those that `--base-manifests` puts in place of some.
+    /// The current paths come first, then those that `--base-manifests` puts in place of some.
     fn paths(&self) -> Result<[Fleet<'_, PathBuf>; 2], Error> {
         let (mut now, mut before) =
             (Fleet::from([(None, self.inputs.manifests.clone())]), Fleet::new());
@@ -121,7 +121,7 @@ impl Args {
     }
 }
 
-/// Both sides' manifests. What has not changed is read once, as standard input must be.
+/// Manifests that have not changed are read once for both sides, as standard input must be.
 fn read<'a>(
     args: &'a Args,
     session: &Session,
@@ -159,7 +159,7 @@ fn quietly<T>(session: &Session, work: impl FnOnce() -> T) -> T {
     result
 }
 
-fn against_base(args: &Args, session: &Session) -> Result<Report, Error> {
+fn against_base(args: &Args, session: &Session) -> Result<DiffReport, Error> {
     if !args.has_base() && !args.is_live() {
         let message =
             "say what to compare with: --base, --base-source, --base-manifests or --release";
@@ -213,23 +213,23 @@ fn against_base(args: &Args, session: &Session) -> Result<Report, Error> {
     Ok(report)
 }
 
-/// One cluster's manifests, the shared ones included.
+/// A cluster's manifests include the shared ones.
 fn take<'a>(fleet: &mut Fleet<'a, Manifest>, cluster: Option<&'a str>) -> Vec<Manifest> {
     let mut own = fleet.remove(&cluster).unwrap_or_default();
     own.extend(fleet.get(&None).into_iter().flatten().cloned());
     own
 }
 
-fn against_releases(session: &Session, name: Option<&str>) -> Result<Report, Error> {
+fn against_releases(session: &Session, name: Option<&str>) -> Result<DiffReport, Error> {
     let manifests = session.manifests(&session.args.manifests, &Earlier::default())?;
     let planned = &session.local(manifests, session.checkouts.clone())?;
     let ids = session.pick(planned.stack_ids())?;
     let (Some(live), true) = (session.live.as_deref(), name.is_none() || ids.len() == 1) else {
         return Err(Error::Message("--release=NAME is for one stack; pick it with --stack".into()));
     };
-    let change =
-        release::Move { planned, today: &session.local(Vec::new(), Vec::new())?, live, name };
-    let results = progress::map("comparing", &ids, |id| change.compare(id));
+    let migration =
+        release::Migration { planned, today: &session.local(Vec::new(), Vec::new())?, live, name };
+    let results = progress::map("comparing", &ids, |id| migration.compare(id));
     let report = collect(ids.iter().zip(results).map(|(id, result)| (None, planned, id, result)));
     session.warn([planned]);
     Ok(report)
@@ -237,7 +237,7 @@ fn against_releases(session: &Session, name: Option<&str>) -> Result<Report, Err
 
 type Compared<'a> = (Option<&'a str>, &'a Local, &'a ObjectId, Result<Findings, Error>);
 
-fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> Report {
+fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> DiffReport {
     let (mut stacks, mut findings, mut failures) = (0, Vec::new(), Vec::new());
     for (cluster, local, id, result) in results {
         stacks += 1;
@@ -250,5 +250,5 @@ fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> Report {
     let failures = (failures.into_iter())
         .map(|failed| (Target::new(failed.cluster, failed.id, Vec::new()), failed.message))
         .collect();
-    Report { sections: report::group(findings), failures, unread: Vec::new(), stacks }
+    DiffReport { sections: report::group(findings), failures, unread: Vec::new(), stacks }
 }

@@ -10,20 +10,20 @@ use crate::cli::{Error, consumers};
 use crate::render::objects::name_of;
 use crate::render::schema::Consumer;
 use crate::values::{Change, Node, Value};
-use crate::workspace::live::Live;
+use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Local;
 
-pub struct Move<'a> {
-    /// The manifests, with the cluster behind them.
+pub struct Migration<'a> {
+    /// This side reads the manifests, and the cluster for what they lack.
     pub planned: &'a Local,
-    /// The cluster alone.
+    /// This side reads the cluster alone.
     pub today: &'a Local,
-    pub live: &'a Live,
-    /// The one release to compare with, if the user named it.
+    pub live: &'a LiveCluster,
+    /// The user may name the one release to compare with.
     pub name: Option<&'a str>,
 }
 
-impl Move<'_> {
+impl Migration<'_> {
     pub fn compare(&self, id: &ObjectId) -> Result<Findings, Error> {
         let (stack, rendered) = (self.planned.stack(id)?, self.planned.render(id)?);
         let output = &rendered.values;

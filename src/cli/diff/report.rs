@@ -11,7 +11,7 @@ use crate::values::{Node, Path};
 
 pub struct Item {
     pub finding: Finding,
-    /// Where the new value is written or, if there is none, where the old one was.
+    /// The new value is written at these places or, if there is none, the old one was.
     pub places: BTreeSet<String>,
 }
 
@@ -20,10 +20,10 @@ pub struct Section {
     pub items: Vec<Item>,
 }
 
-pub struct Report {
-    /// Those that reach most stacks come first.
+pub struct DiffReport {
+    /// The sections that reach most stacks come first.
     pub sections: Vec<Section>,
-    /// What could not be compared, and why.
+    /// These stacks could not be compared, each for the reason given.
     pub failures: Vec<(Arc<Target>, String)>,
     pub unread: Vec<String>,
     pub stacks: usize,
@@ -31,12 +31,12 @@ pub struct Report {
 
 /// Notes sort first. Values are masked before they are compared, or the groups would tell which
 /// stacks share a secret.
-type Likeness = (Path, Option<String>, Option<String>);
+type GroupKey = (Path, Option<String>, Option<String>);
 
 pub fn group(findings: Findings) -> Vec<Section> {
-    let mut alike: BTreeMap<Likeness, (Item, Vec<Arc<Target>>)> = BTreeMap::new();
+    let mut alike: BTreeMap<GroupKey, (Item, Vec<Arc<Target>>)> = BTreeMap::new();
     for (finding, target) in findings {
-        let (likeness, place) = match &finding {
+        let (key, place) = match &finding {
             Finding::Note(note) => ((Path::default(), Some(note.clone()), None), None),
             Finding::Key(change) => {
                 let [old, new] =
@@ -46,7 +46,7 @@ pub fn group(findings: Findings) -> Vec<Section> {
             }
         };
         let item = Item { finding, places: BTreeSet::new() };
-        let (item, targets) = alike.entry(likeness).or_insert((item, Vec::new()));
+        let (item, targets) = alike.entry(key).or_insert((item, Vec::new()));
         item.places.extend(place);
         targets.push(target);
     }
@@ -61,7 +61,7 @@ pub fn group(findings: Findings) -> Vec<Section> {
     sections
 }
 
-/// How many different stacks, and releases, these are.
+/// The result counts the distinct stacks and the distinct releases.
 pub fn tally<'a>(targets: impl Iterator<Item = &'a Arc<Target>>) -> (usize, usize) {
     let (mut stacks, mut releases) = (BTreeSet::new(), BTreeSet::new());
     for Target { cluster, stack, releases: names, .. } in targets.map(Arc::as_ref) {
@@ -71,7 +71,7 @@ pub fn tally<'a>(targets: impl Iterator<Item = &'a Arc<Target>>) -> (usize, usiz
     (stacks.len(), releases.len())
 }
 
-impl Report {
+impl DiffReport {
     pub fn tally(&self) -> (usize, usize) {
         tally(self.sections.iter().flat_map(|section| &section.targets))
     }

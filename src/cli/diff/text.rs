@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use similar::{Algorithm, DiffTag};
 
 use super::compare::{Finding, Target};
-use super::report::{Item, Report, Section, tally};
+use super::report::{DiffReport, Item, Section, tally};
 use crate::cli::manifests::address;
 use crate::cli::style::{self, Palette, Tint, count};
 use crate::values::Node;
@@ -14,11 +14,11 @@ use crate::values::Node;
 const CONTEXT: usize = 2;
 /// A list or a map that is wider than this gets a line for each member.
 const WIDEST_INLINE: usize = 60;
-/// After this, a long text is shown as replaced whole.
-const PATIENCE: Duration = Duration::from_secs(1);
+/// After this long, a text is shown as replaced whole.
+const LINE_DIFF_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub struct Line {
-    /// `+`, `-`, `!` or a space.
+    /// The mark is `+`, `-`, `!` or a space.
     pub mark: char,
     pub text: String,
     pub comment: String,
@@ -29,7 +29,7 @@ impl Line {
         Self { mark, text: text.into(), comment: String::new() }
     }
 
-    /// It stays one line, whatever it holds.
+    /// The result is one line, whatever the text holds.
     pub fn show(&self, palette: Palette) -> String {
         let tint = match self.mark {
             '+' => Tint::Green,
@@ -42,7 +42,7 @@ impl Line {
     }
 }
 
-pub fn write(report: &Report) -> String {
+pub fn write(report: &DiffReport) -> String {
     let palette = Palette::stdout();
     let title = |text: &str| format!("{}\n", palette.paint(Tint::Strong, text));
     let mut out = String::new();
@@ -65,7 +65,7 @@ pub fn write(report: &Report) -> String {
     out + &title(&summary(report))
 }
 
-pub fn summary(report: &Report) -> String {
+pub fn summary(report: &DiffReport) -> String {
     let (all, (changed, releases)) = (count(report.stacks, "stack"), report.tally());
     let changes = match changed {
         0 if report.failures.is_empty() => return format!("No change in {all}"),
@@ -92,11 +92,11 @@ fn reach(releases: usize) -> String {
     }
 }
 
-pub fn unread_heading(report: &Report) -> String {
+pub fn unread_heading(report: &DiffReport) -> String {
     format!("{} that no stack reads", count(report.unread.len(), "changed file"))
 }
 
-/// A line for each stack, with the clusters in which it has the same releases.
+/// Each stack gets a line, which names the clusters in which it has the same releases.
 pub fn targets(targets: &[Arc<Target>]) -> Vec<String> {
     let is_like = |a: &Arc<Target>, b: &Arc<Target>| {
         (&a.stack, &a.releases, &a.hidden_in) == (&b.stack, &b.releases, &b.hidden_in)
@@ -170,7 +170,7 @@ fn members(node: &Node) -> Vec<String> {
 }
 
 fn compare([old, new]: &[Vec<String>; 2]) -> Vec<Line> {
-    let deadline = Some(Instant::now() + PATIENCE);
+    let deadline = Some(Instant::now() + LINE_DIFF_TIMEOUT);
     let steps = similar::capture_diff_slices_deadline(Algorithm::Myers, old, new, deadline);
     let mut lines = Vec::new();
     let mut show = |mark, texts: &[String]| {

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use crate::values::{self, Node, Number, Path, Step, Value};
 
-/// Returns what the text sets, or `None` if Helm refuses it. A comma starts another `path=value`.
+/// The result lists what the text sets, and is `None` if Helm refuses it. A comma starts another
+/// `path=value`.
 pub(super) fn parse(mut path: Path, node: &Node) -> Option<Vec<(Path, Node)>> {
     let text = node.as_str()?;
     let quoted = ['"', '\''].iter().any(|quote| text.starts_with(*quote) && text.ends_with(*quote));
@@ -49,7 +50,7 @@ pub(super) fn parse(mut path: Path, node: &Node) -> Option<Vec<(Path, Node)>> {
     }
 }
 
-/// Returns the text without its escapes, and the mark that ended it.
+/// The text loses its escapes, and comes with the mark that ended it.
 fn read_until(rest: &mut Chars, marks: &[char]) -> (String, Option<char>) {
     let mut text = String::new();
     loop {
@@ -61,7 +62,7 @@ fn read_until(rest: &mut Chars, marks: &[char]) -> (String, Option<char>) {
     }
 }
 
-/// Returns `None` where the path leads through a value of another type, which Helm refuses.
+/// Helm refuses a path that leads through a value of another type.
 pub(super) fn assign(root: &mut Node, path: &Path, node: &Node) -> Option<()> {
     let mut held = Some(&*root);
     for steps in path.steps().windows(2) {

@@ -6,23 +6,23 @@ use parking_lot::Mutex;
 use reqwest::Url;
 use serde::Deserialize;
 
-use super::{Live, tunnel};
+use super::{LiveCluster, tunnel};
 use crate::api::flux::{Artifact, SourceStatus};
 use crate::api::{Failure, ObjectId, Reason};
-use crate::artifact::{ArtifactLimits, Fetcher, Hosts, Snapshot, Wish};
+use crate::artifact::{ArtifactLimits, Fetcher, FilesToKeep, Hosts, Snapshot};
 use crate::cluster::kinds::Standing;
 use crate::files::Pattern;
 use crate::render::{Source, missing_source};
 use crate::workspace::memo::Memo;
 
-/// The downloads of one artifact. A large one takes another for files that the first did not keep.
+/// A large artifact takes another download for files that the first did not keep.
 type Attempts = Mutex<Vec<Result<Snapshot, Failure>>>;
 
 pub struct Downloads {
     hosts: Hosts,
     limits: ArtifactLimits,
     max_file_size: u64,
-    /// Made when it is first needed, since that reads the system's certificates.
+    /// The fetcher is made when it is first needed.
     fetcher: OnceLock<Result<Arc<Fetcher>, Failure>>,
     done: Memo<ObjectId, Arc<Attempts>>,
 }
@@ -49,8 +49,8 @@ impl Downloads {
     }
 }
 
-impl Live {
-    /// A Flux source's artifact, if the controller would use it.
+impl LiveCluster {
+    /// An artifact that the controller would not use is a failure.
     pub fn newest(&self, id: &ObjectId) -> Result<Artifact, Failure> {
         let source = self.object(id)?.ok_or_else(|| missing_source(id))?;
         let status = SourceStatus::deserialize(&source.object["status"]).unwrap_or_default();
@@ -59,7 +59,11 @@ impl Live {
         usable.ok_or_else(|| standing.failure(id))
     }
 
-    pub fn artifact(&self, id: &ObjectId, patterns: &[Pattern]) -> Result<Source, Failure> {
+    pub(in crate::workspace) fn artifact(
+        &self,
+        id: &ObjectId,
+        patterns: &[Pattern],
+    ) -> Result<Source, Failure> {
         let artifact = self.newest(id)?;
         let done = self.downloads.done.get(id, Arc::default);
         let mut done = done.lock();
@@ -96,7 +100,7 @@ impl Live {
             );
             Failure::new(Reason::ArtifactFailed, message)
         })?;
-        let wish = Wish { needed: patterns.to_vec(), ..Wish::default() };
-        self.downloads.fetcher()?.fetch(id, artifact, forwarded.unwrap_or(url), wish).await
+        let to_keep = FilesToKeep { needed: patterns.to_vec(), ..FilesToKeep::default() };
+        self.downloads.fetcher()?.fetch(id, artifact, forwarded.unwrap_or(url), to_keep).await
     }
 }

@@ -24,21 +24,21 @@ use crate::cluster::{Api, Detail, Resource};
 type Listed = Result<Arc<Vec<Manifest>>, Failure>;
 type ByInput = HashMap<ObjectId, Vec<Manifest>>;
 
-pub struct Live {
+pub struct LiveCluster {
     runtime: Runtime,
     pub api: Api,
     downloads: Downloads,
     objects: Memo<ObjectId, Result<Option<Manifest>, Failure>>,
-    /// By an id without a name.
+    /// The ids in these keys have no name.
     lists: Memo<(ObjectId, LabelSelector), Listed>,
-    /// By namespace.
+    /// Each namespace has its releases, filed by the inputs that they name.
     consumers: Memo<String, Result<Arc<ByInput>, Failure>>,
     others: Memo<(ObjectsRef, String), Result<Vec<Json>, Failure>>,
-    /// Each namespace with the sources that the controller has let it read.
+    /// Each entry is a namespace and a source that the controller has let it read.
     admitted: Mutex<HashSet<(String, InputSource)>>,
 }
 
-impl Live {
+impl LiveCluster {
     /// `api` runs on `runtime`.
     pub fn new(runtime: Runtime, api: Api, downloads: Downloads) -> Self {
         let (objects, lists, consumers, others, admitted) = Default::default();
@@ -67,11 +67,11 @@ impl Live {
     }
 
     /// The controller's flags may share a source without a mark on it. A stack's status shows that.
-    pub fn admits(&self, namespace: &str, source: &ObjectId) -> bool {
-        self.admitted.lock().contains(&(namespace.to_owned(), InputSource::new(source, namespace)))
+    pub(super) fn admits(&self, namespace: &str, source: &ObjectId) -> bool {
+        self.admitted.lock().contains(&(namespace.to_owned(), source.seen_from(namespace)))
     }
 
-    /// Of a kind that [`Resource::known`] knows.
+    /// The kind must be one that [`Resource::known`] knows.
     pub fn object(&self, id: &ObjectId) -> Result<Option<Manifest>, Failure> {
         self.objects.get(id, || {
             let resource = Resource::known(&id.kind);
@@ -83,7 +83,7 @@ impl Live {
     }
 
     /// A kind that is not served has no objects.
-    pub fn list(&self, kind: &str, namespace: &str, selector: &LabelSelector) -> Listed {
+    pub(super) fn list(&self, kind: &str, namespace: &str, selector: &LabelSelector) -> Listed {
         self.lists.get(&(ObjectId::new(kind, namespace, ""), selector.clone()), || {
             let resource = Resource::known(kind);
             let (path, selector) = (resource.collection_path(namespace), selector.to_string());
@@ -100,8 +100,8 @@ impl Live {
         })
     }
 
-    /// The HelmReleases that name the object in `valuesFrom`.
-    pub fn consumers(&self, input: &ObjectId) -> Result<Vec<Manifest>, Failure> {
+    /// A consumer is a HelmRelease that names the object in `valuesFrom`.
+    pub(super) fn consumers(&self, input: &ObjectId) -> Result<Vec<Manifest>, Failure> {
         let by_input = self.consumers.get(&input.namespace, || {
             let mut by_input = ByInput::new();
             let all =
@@ -116,8 +116,12 @@ impl Live {
         Ok(by_input.get(input).cloned().unwrap_or_default())
     }
 
-    /// What an `objects` layer names, with the user's rights in place of the service account's.
-    pub fn objects(&self, wanted: &ObjectsRef, namespace: &str) -> Result<Vec<Json>, Failure> {
+    /// An `objects` layer is read with the user's rights in place of the service account's.
+    pub(super) fn objects(
+        &self,
+        wanted: &ObjectsRef,
+        namespace: &str,
+    ) -> Result<Vec<Json>, Failure> {
         self.others.get(&(wanted.clone(), namespace.to_owned()), || {
             self.block_on(async {
                 let resource = find_resource(&self.api, &wanted.api_version, &wanted.kind).await?;

@@ -14,7 +14,8 @@ use crate::cluster::{Api, ApiError, Detail, Resource};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 
-/// The same path on the loopback interface, good for one connection. `None` if the host is no Service.
+/// The result has the same path on the loopback interface, and is good for one connection. It is
+/// `None` if the host is no Service.
 pub async fn open(api: &Api, url: &Url) -> Result<Option<Url>, String> {
     let labels: Vec<&str> = url.host_str().unwrap_or_default().split('.').collect();
     let [service, namespace, "svc", ..] = labels[..] else { return Ok(None) };
@@ -49,7 +50,7 @@ fn items(list: &Json) -> impl Iterator<Item = &Json> {
     list.as_array().into_iter().flatten()
 }
 
-/// A ready Pod behind the Service, and its port. Of Flux's replicas only the leader is ready.
+/// The backend is a ready Pod and its port. Of Flux's replicas only the leader is ready.
 async fn backend(
     api: &Api,
     namespace: &str,

@@ -26,15 +26,15 @@ fn group_of_source(kind: &str) -> &'static str {
     }
 }
 
-/// Where a ConfigMap, Secret or ValueLayer comes from.
-enum Holder<'a> {
+/// A ConfigMap, Secret or ValueLayer comes from one of these.
+enum Provider<'a> {
     Manifest(Box<Cow<'a, Manifest>>),
     Output(&'a ValueStack),
-    /// The object that will generate it.
+    /// This object will generate the Secret.
     Generator(&'a Manifest, &'static credential::Kind),
 }
 
-impl Holder<'_> {
+impl Provider<'_> {
     fn meta(&self) -> Meta {
         match self {
             Self::Manifest(manifest) => manifest.meta.clone(),
@@ -77,7 +77,7 @@ impl Local {
         }
     }
 
-    /// The HelmReleases that name the output. A manifest counts for more than the cluster's object.
+    /// These HelmReleases name the output. A manifest counts for more than the cluster's object.
     pub fn releases(&self, output: &ObjectId) -> Result<Vec<Json>, Failure> {
         let group = group_of(flux::HELM_API_VERSION);
         let mut releases = Vec::new();
@@ -92,7 +92,7 @@ impl Local {
         Ok(releases)
     }
 
-    /// A source's manifest, or else the cluster's object.
+    /// The cluster's object serves for a source that has no manifest.
     pub(super) fn manifest(&self, id: &ObjectId) -> Result<Option<Cow<'_, Manifest>>, Failure> {
         let written = self.index.get(group_of_source(&id.kind), id)?;
         let (None, Some(live)) = (written, &self.live) else {
@@ -107,33 +107,37 @@ impl Local {
 
     /// A stack's output counts for more than a manifest of it, which may be old. In a cluster, a
     /// suspended stack's output stays as it is.
-    fn holder(&self, id: &ObjectId) -> Result<Option<Holder<'_>>, Failure> {
+    fn provider(&self, id: &ObjectId) -> Result<Option<Provider<'_>>, Failure> {
         let writer = self.owner(id).or_else(|| self.writers.get(id)?.first());
         match writer.filter(|stack| self.live.is_none() || !stack.spec.suspend) {
-            Some(stack) => Ok(Some(Holder::Output(stack))),
+            Some(stack) => Ok(Some(Provider::Output(stack))),
             None => match self.manifest(id)? {
                 None if id.kind == names::SECRET => self.generator(id),
-                manifest => Ok(manifest.map(Box::new).map(Holder::Manifest)),
+                manifest => Ok(manifest.map(Box::new).map(Provider::Manifest)),
             },
         }
     }
 
-    fn generator(&self, secret: &ObjectId) -> Result<Option<Holder<'_>>, Failure> {
+    fn generator(&self, secret: &ObjectId) -> Result<Option<Provider<'_>>, Failure> {
         for kind in credential::KINDS {
             let id = ObjectId::new(kind.name, &secret.namespace, &secret.name);
             if let Some(manifest) = self.index.get(names::GROUP, &id)? {
-                return Ok(Some(Holder::Generator(manifest, kind)));
+                return Ok(Some(Provider::Generator(manifest, kind)));
             }
         }
         Ok(None)
     }
 
     fn named(&self, id: &ObjectId, reader: Reader) -> Result<Option<Source>, Failure> {
-        let holder = self.holder(id)?;
-        if holder.is_some() || !(self.engine.skip_missing && id.kind == names::SECRET) {
-            self.access.check(reader.namespace, id, holder.as_ref().map(Holder::meta).as_ref())?;
+        let provider = self.provider(id)?;
+        if provider.is_some() || !(self.engine.skip_missing && id.kind == names::SECRET) {
+            self.access.check(
+                reader.namespace,
+                id,
+                provider.as_ref().map(Provider::meta).as_ref(),
+            )?;
         }
-        Ok(holder.map(|holder| self.open(id, &holder, reader)).transpose()?.flatten())
+        Ok(provider.map(|provider| self.open(id, &provider, reader)).transpose()?.flatten())
     }
 
     fn selection(
@@ -162,14 +166,15 @@ impl Local {
         // Access is judged before any content is read, so that what is not shared cannot fail.
         let mut matches = Vec::new();
         for id in ids {
-            let meta = Arc::new(self.holder(&id)?.map(|holder| holder.meta()).unwrap_or_default());
+            let meta =
+                Arc::new(self.provider(&id)?.map(|provider| provider.meta()).unwrap_or_default());
             matches.push(Source { id, meta, revision: None, files: Arc::default() });
         }
         let visible = self.access.visible(reader.namespace, namespace, matches)?;
         visible.iter().filter_map(|source| self.named(&source.id, reader).transpose()).collect()
     }
 
-    /// The outputs that a selector matches, less the reader's own.
+    /// A selector never matches the reader's own output.
     fn outputs<'a>(
         &'a self,
         kind: &'a str,
@@ -187,19 +192,19 @@ impl Local {
             .map(|(id, _)| id)
     }
 
-    /// `None` for an encrypted manifest that is skipped.
+    /// The result is `None` for an encrypted manifest that is skipped.
     fn open(
         &self,
         id: &ObjectId,
-        holder: &Holder,
+        provider: &Provider,
         reader: Reader,
     ) -> Result<Option<Source>, Failure> {
-        let files = match holder {
-            Holder::Output(stack) => {
+        let files = match provider {
+            Provider::Output(stack) => {
                 let file = File::new(self.output_text(stack, reader)?);
                 Arc::new(Files::from_iter([(stack.spec.output.key().to_owned(), file)]))
             }
-            Holder::Generator(manifest, kind) => {
+            Provider::Generator(manifest, kind) => {
                 let spec = manifest.decode::<Object<Json, ()>>()?.spec;
                 kind.spec(spec).map_err(|failure| failure.at(&manifest.place))?;
                 let name = manifest.id().seen_from(reader.namespace);
@@ -210,8 +215,10 @@ impl Local {
                 let files = kind.keys.iter().map(|key| ((*key).to_owned(), File::new(PLACEHOLDER)));
                 Arc::new(files.collect())
             }
-            Holder::Manifest(manifest) if !self.is_readable(manifest, reader)? => return Ok(None),
-            Holder::Manifest(manifest) => {
+            Provider::Manifest(manifest) if !self.is_readable(manifest, reader)? => {
+                return Ok(None);
+            }
+            Provider::Manifest(manifest) => {
                 if id.kind == names::VALUE_LAYER {
                     manifest.decode::<Object<ValueLayerSpec, ()>>()?;
                 }
@@ -219,7 +226,7 @@ impl Local {
                 source.map_err(|failure| failure.at(&manifest.place))?.files
             }
         };
-        Ok(Some(Source { id: id.clone(), meta: Arc::new(holder.meta()), revision: None, files }))
+        Ok(Some(Source { id: id.clone(), meta: Arc::new(provider.meta()), revision: None, files }))
     }
 
     fn output_text(&self, stack: &ValueStack, reader: Reader) -> Result<String, Failure> {
@@ -277,7 +284,7 @@ impl Local {
             found.push(serde_json::json!({
                 "apiVersion": wanted.api_version,
                 "kind": wanted.kind,
-                "metadata": Holder::Output(stack).meta(),
+                "metadata": Provider::Output(stack).meta(),
                 "data": {stack.spec.output.key(): self.output_text(stack, reader)?},
             }));
         }

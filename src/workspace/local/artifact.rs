@@ -116,7 +116,7 @@ impl Artifact {
         Ok(artifact)
     }
 
-    /// Returns the matches, and a warning for each symlink or submodule that would have had some.
+    /// The matches come with a warning for each symlink or submodule that would have had some.
     pub fn files(
         &self,
         patterns: &[Pattern],
@@ -170,13 +170,13 @@ impl Artifact {
         Content::OnDisk(self.checkout.clone(), path.to_owned())
     }
 
-    /// Tells whether Flux's clone has this path of the checkout.
+    /// Flux's clone lacks what is outside the sparse checkout or inside a gap.
     fn is_cloned(&self, path: &str) -> bool {
         self.prefixes.iter().any(|prefix| path.starts_with(prefix))
             && !parents(path).any(|parent| self.gaps.contains_key(parent))
     }
 
-    /// Tells whether there is a file at or below `path`, before any is ignored.
+    /// The result is true if there is a file at or below `path`, before any is ignored.
     fn has(&self, path: &str) -> Result<bool, Failure> {
         let is_inside = |file: &&str| Path::new(file).starts_with(path);
         let mut own = self.checkout.paths()?.filter(is_inside);
@@ -318,7 +318,7 @@ impl Artifact {
     }
 }
 
-/// Tells whether the pattern could match `path`, or something below it.
+/// A pattern reaches a path if it could match that or something below it.
 fn may_reach(pattern: &Pattern, path: &str) -> bool {
     let mut parts = pattern.as_str().split('/');
     for name in path.split_terminator('/') {
@@ -331,7 +331,7 @@ fn may_reach(pattern: &Pattern, path: &str) -> bool {
     true
 }
 
-/// Lists the directories above `path`, of which the root is the first.
+/// The root counts as the first parent.
 fn parents(path: &str) -> impl Iterator<Item = &str> {
     std::iter::once("").chain(path.match_indices('/').map(|(end, _)| &path[..end]))
 }

@@ -39,7 +39,7 @@ impl FromStr for StandIn {
 }
 
 impl StandIn {
-    /// Tells how exactly this names the source, if it does.
+    /// The more exactly the name fits the source, the higher the result.
     pub(super) fn fit(&self, id: &ObjectId) -> Option<u8> {
         match self.name.split('/').collect::<Vec<_>>()[..] {
             [name] if name == id.name => Some(0),
@@ -86,7 +86,7 @@ impl Checkout {
         Ok(Self { stand_in, replaced, unfetched_submodules, listing, taken })
     }
 
-    /// Returns the same directory before some changes.
+    /// The result is the same directory before some changes.
     pub fn before(self: &Arc<Self>, earlier: &Earlier) -> Arc<Self> {
         let replaced = earlier.under(&self.stand_in.directory);
         let unfetched_submodules = earlier.unfetched_under(&self.stand_in.directory);
@@ -101,12 +101,11 @@ impl Checkout {
         self.listing.get().is_some()
     }
 
-    /// Lists every regular file, whatever Flux would leave out.
+    /// The paths include the files that Flux would leave out.
     pub fn paths(&self) -> Result<impl Iterator<Item = &str>, Failure> {
         Ok(self.listing()?.files.paths())
     }
 
-    /// Lists the files that stacks have taken so far.
     pub fn paths_taken(&self) -> Vec<String> {
         self.taken.keys()
     }
@@ -119,7 +118,7 @@ impl Checkout {
         disk::read(&path, limits.max_file_size).map_err(|error| unreadable(&path, error))
     }
 
-    /// Reads a file for a stack, once however many stacks ask.
+    /// A file is read once, however many stacks take it.
     pub(super) fn take(&self, path: &str, limits: &Limits) -> Result<File, Failure> {
         self.taken.get(&path.to_owned(), || self.read(path, limits))
     }

@@ -140,7 +140,7 @@ impl Part {
     }
 }
 
-/// Reads a pattern of Go's `filepath.Match`, in which braces and `[!` are plain text.
+/// The syntax is that of Go's `filepath.Match`, in which braces and `[!` are plain text.
 fn tokens(pattern: &str) -> Option<Vec<Token>> {
     let (mut tokens, mut rest) = (Vec::new(), pattern.chars());
     let only = |letter| Token::OneOf { is_negated: false, ranges: vec![(letter, letter)] };

@@ -25,7 +25,7 @@ impl Index {
         self.0.get(&(group.to_owned(), id.clone())).map(|same| only(same)).transpose()
     }
 
-    /// The versions of each object of a kind, in order of namespace and name.
+    /// Each item holds the versions of one object. They are in order of namespace and name.
     pub fn of_kind<'a>(
         &'a self,
         group: &'a str,

@@ -18,7 +18,7 @@ use parking_lot::Mutex;
 pub use checkout::{Checkout, StandIn};
 pub use manifests::Manifest;
 
-use super::live::Live;
+use super::live::LiveCluster;
 use super::memo::Memo;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, flux, group_of, names};
 use crate::render::Access;
@@ -35,21 +35,20 @@ pub struct Local {
     access: Access,
     checkouts: Vec<Arc<Checkout>>,
     artifacts: Memo<ObjectId, Result<Arc<Artifact>, Failure>>,
-    live: Option<Arc<Live>>,
+    live: Option<Arc<LiveCluster>>,
     index: Index,
     stacks: BTreeMap<ObjectId, Entry>,
-    /// The stacks that write each output.
+    /// These stacks name each output. More than one is a conflict.
     writers: BTreeMap<ObjectId, Vec<Arc<ValueStack>>>,
     /// These stacks had the contested outputs before the change that `diff` looks at.
     earlier_owners: BTreeMap<ObjectId, ObjectId>,
-    /// The HelmReleases that name each object in `valuesFrom`.
+    /// These HelmReleases name each object in `valuesFrom`.
     consumers: BTreeMap<ObjectId, BTreeSet<ObjectId>>,
-    left_out: Mutex<BTreeSet<String>>,
+    warnings: Mutex<BTreeSet<String>>,
     generated: Vec<Manifest>,
-    /// The stacks among those, with their templates' lines.
+    /// Each stack that a set made is kept with the lines of its template.
     written: BTreeMap<ObjectId, Written>,
-    /// What each stack that failed had read.
-    read_in_vain: Mutex<BTreeMap<ObjectId, Inputs>>,
+    inputs_at_failure: Mutex<BTreeMap<ObjectId, Inputs>>,
 }
 
 struct Entry {
@@ -64,13 +63,13 @@ impl Entry {
     }
 }
 
-/// Who is asking: a namespace, and the stacks that wait for the answer, the asking one last.
+/// A reader is a namespace and the stacks that wait for the answer, the asking one last.
 #[derive(Clone, Copy)]
 struct Reader<'a> {
     namespace: &'a str,
     chain: &'a [ObjectId],
-    /// Whether stacks must pass their schemas. Not when they are read for another stack's gate,
-    /// or two that feed one release would wait for each other.
+    /// A stack that is read for another's gate need not pass its schema, or two that feed one
+    /// release would wait for each other.
     gated: bool,
 }
 
@@ -78,7 +77,7 @@ impl Local {
     pub fn new(
         manifests: Vec<Manifest>,
         checkouts: Vec<Arc<Checkout>>,
-        live: Option<Arc<Live>>,
+        live: Option<Arc<LiveCluster>>,
         access: Access,
         engine: Arc<Engine>,
     ) -> Result<Self, Failure> {
@@ -93,8 +92,8 @@ impl Local {
             writers: BTreeMap::new(),
             earlier_owners: BTreeMap::new(),
             consumers: BTreeMap::new(),
-            left_out: Mutex::default(),
-            read_in_vain: Mutex::default(),
+            warnings: Mutex::default(),
+            inputs_at_failure: Mutex::default(),
             generated: Vec::new(),
             written: BTreeMap::new(),
         };
@@ -103,8 +102,8 @@ impl Local {
         Ok(local)
     }
 
-    /// Adds objects, and forgets what was rendered without them.
-    pub fn extend(&mut self, manifests: Vec<Manifest>) {
+    /// What was rendered without these objects is forgotten.
+    fn extend(&mut self, manifests: Vec<Manifest>) {
         manifests.into_iter().for_each(|manifest| self.index.insert(manifest));
         self.artifacts = Memo::default();
         self.consumers.clear();
@@ -125,8 +124,8 @@ impl Local {
         }
     }
 
-    /// The manifests of one kind, in order of namespace and name. The core group is "".
-    pub fn manifests<'a>(
+    /// The manifests are in order of namespace and name. The core group is "".
+    fn manifests<'a>(
         &'a self,
         group: &'a str,
         kind: &'a str,
@@ -134,7 +133,7 @@ impl Local {
         self.index.of_kind(group, kind, None).map(index::only)
     }
 
-    /// Every stack, valid or not, in order of namespace and name.
+    /// The ids are in order of namespace and name, and include those of invalid stacks.
     pub fn stack_ids(&self) -> impl Iterator<Item = &ObjectId> {
         self.stacks.keys()
     }
@@ -151,25 +150,24 @@ impl Local {
         self.entry(id)?.stack.clone()
     }
 
-    /// Renders the stack, and first those whose outputs it reads. Results are kept.
+    /// The stacks whose outputs it reads are rendered first. Results are kept.
     pub fn render(&self, id: &ObjectId) -> Result<Arc<Rendered>, Failure> {
         self.render_for(id, &[], true)
     }
 
-    /// What a reader in `namespace` gets for a need.
+    /// The need is answered as for a stack in `namespace`.
     pub fn answer(&self, need: &Need, namespace: &str) -> Result<Answer, Failure> {
         self.answer_for(need, Reader { namespace, chain: &[], gated: true })
     }
 
-    /// What a stack had read when it failed, for showing the line to blame.
-    pub fn read_in_vain(&self, id: &ObjectId) -> Inputs {
-        self.read_in_vain.lock().get(id).cloned().unwrap_or_default()
+    /// What a stack had read when it failed shows the line to blame.
+    pub fn inputs_at_failure(&self, id: &ObjectId) -> Inputs {
+        self.inputs_at_failure.lock().get(id).cloned().unwrap_or_default()
     }
 
-    /// What has been passed over so far under [`Engine::skip_missing`], and the schema gate's
-    /// warnings.
-    pub fn left_out(&self) -> BTreeSet<String> {
-        self.left_out.lock().clone()
+    /// The warnings tell of what was left out so far, and of what the schema gate noticed.
+    pub fn warnings(&self) -> BTreeSet<String> {
+        self.warnings.lock().clone()
     }
 
     fn entry(&self, id: &ObjectId) -> Result<&Entry, Failure> {
@@ -201,7 +199,8 @@ impl Local {
                 format!("more than {LONGEST_CHAIN} stacks are built on one another; join some");
             return Err(Failure::new(Reason::LimitExceeded, message));
         }
-        // Not inside `get_or_init`, where two threads that enter one cycle would wait for each other.
+        // This runs outside `get_or_init`, where two threads that enter one cycle would wait for
+        // each other.
         let rendered = entry.stack.clone().and_then(|mut stack| {
             if !gated {
                 Arc::make_mut(&mut stack).spec.schema = None;
@@ -226,7 +225,7 @@ impl Local {
         loop {
             let step = render::render(stack, &inputs, &self.engine);
             if step.is_err() {
-                self.read_in_vain.lock().insert(stack.id(), std::mem::take(&mut inputs));
+                self.inputs_at_failure.lock().insert(stack.id(), std::mem::take(&mut inputs));
             }
             match step? {
                 Step::Needs(needs) => inputs.extend(needs.into_iter().map(|need| {
@@ -251,6 +250,6 @@ impl Local {
 
     fn warn(&self, warning: &str, reader: Reader) {
         let whose = reader.chain.last().map(|stack| format!("{stack}: ")).unwrap_or_default();
-        self.left_out.lock().insert(format!("{whose}{warning}"));
+        self.warnings.lock().insert(format!("{whose}{warning}"));
     }
 }

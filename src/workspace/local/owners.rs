@@ -6,14 +6,14 @@ use super::Local;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, names};
 
 impl Local {
-    /// Leaves each contested output with the stack that had it before a change.
+    /// Each contested output stays with the stack that had it before a change.
     pub fn inherit_owners(&mut self, before: &Self) {
         let contested = self.writers.iter().filter(|(_, stacks)| stacks.len() > 1);
         let owner = |output: &ObjectId| Some((output.clone(), before.owner(output)?.id()));
         self.earlier_owners = contested.filter_map(|(output, _)| owner(output)).collect();
     }
 
-    /// Returns `None` if several stacks name the output, and nothing shows which came first.
+    /// There is no owner if several stacks name the output and nothing shows which came first.
     pub(super) fn owner(&self, output: &ObjectId) -> Option<&Arc<ValueStack>> {
         let stacks = self.writers.get(output)?;
         if let [only] = stacks.as_slice() {

@@ -14,7 +14,7 @@ const MOST_ROUNDS: usize = 8;
 
 #[derive(Default)]
 struct Round {
-    /// Each object with its set.
+    /// Each object is kept with the set that made it.
     made: BTreeMap<Address, (ObjectId, Manifest)>,
     written: BTreeMap<ObjectId, Written>,
     failures: BTreeMap<ObjectId, Failure>,
@@ -27,7 +27,7 @@ impl Round {
 }
 
 impl Local {
-    /// What the sets make, in order of group, kind, namespace and name.
+    /// The objects that sets make are in order of group, kind, namespace and name.
     pub fn generated(&self) -> &[Manifest] {
         &self.generated
     }

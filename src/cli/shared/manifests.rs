@@ -4,11 +4,12 @@ use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::{Error, Outcome, connection, excerpt, hints, progress, streams};
+use super::{Error, connection, excerpt, hints, progress, streams};
 use crate::api::{Failure, ObjectId, names};
+use crate::cli::Outcome;
 use crate::render::{Access, Engine, Limits};
 use crate::workspace::disk::Earlier;
-use crate::workspace::live::Live;
+use crate::workspace::live::LiveCluster;
 use crate::workspace::local::manifests::Loader;
 use crate::workspace::local::{Checkout, Local, Manifest, StandIn};
 
@@ -49,12 +50,12 @@ pub enum Missing {
     Skip,
 }
 
-/// What a command's stacks are read from. `diff` makes several [`Local`]s of one session.
+/// A session holds what a command's stacks are read from. `diff` makes several [`Local`]s of one.
 pub struct Session<'a> {
     pub args: &'a Args,
     pub engine: Arc<Engine>,
     pub checkouts: Vec<Arc<Checkout>>,
-    pub live: Option<Arc<Live>>,
+    pub live: Option<Arc<LiveCluster>>,
 }
 
 impl Args {
@@ -77,7 +78,7 @@ impl Args {
         })
     }
 
-    /// Runs `command` on the manifests, or else on the cluster.
+    /// `command` runs on the manifests or, if there are none, on the cluster.
     pub fn with_stacks(&self, command: impl FnOnce(&Session, &Local) -> Outcome) -> Outcome {
         let session = self.open(self.manifests.is_empty())?;
         let manifests = session.manifests(&self.manifests, &Earlier::default())?;
@@ -101,7 +102,7 @@ pub fn checkouts(stand_ins: &[StandIn]) -> Result<Vec<Arc<Checkout>>, Failure> {
 }
 
 impl Session<'_> {
-    /// The objects under `paths`. With no paths, the cluster's stacks.
+    /// With no `paths`, the cluster's stacks take the place of manifests.
     pub fn manifests(
         &self,
         paths: &[PathBuf],
@@ -116,7 +117,6 @@ impl Session<'_> {
         Loader { default_namespace, earlier, surprises: self.engine.surprises.as_ref() }.load(paths)
     }
 
-    /// Every command's stacks come from here.
     pub fn local(
         &self,
         manifests: Vec<Manifest>,
@@ -126,7 +126,7 @@ impl Session<'_> {
         Local::new(manifests, checkouts, self.live.clone(), access, engine)
     }
 
-    /// Those of the stacks that `--stack` picks, of which there is at least one.
+    /// `--stack` narrows the stacks, and it is an error if none is left.
     pub fn pick<'a>(
         &self,
         all: impl Iterator<Item = &'a ObjectId>,
@@ -151,18 +151,17 @@ impl Session<'_> {
         }))
     }
 
-    /// Call it once the stacks are rendered.
+    /// The stacks must have been rendered.
     pub fn warn<'a>(&self, locals: impl IntoIterator<Item = &'a Local>) {
         for checkout in self.checkouts.iter().filter(|checkout| !checkout.is_used()) {
             streams::warn(format_args!("no stack read the source {}", checkout.stand_in.name));
         }
-        let warnings: BTreeSet<String> = locals.into_iter().flat_map(Local::left_out).collect();
+        let warnings: BTreeSet<String> = locals.into_iter().flat_map(Local::warnings).collect();
         warnings.iter().for_each(streams::warn);
         hints::report(&self.engine);
     }
 }
 
-/// A stack that failed, and why.
 pub struct Failed<'a> {
     pub cluster: Option<&'a str>,
     pub local: &'a Local,
@@ -184,13 +183,13 @@ pub fn report_failures(failures: &[Failed]) {
                 format!(" and {} other stacks", all - 1)
             }
         };
-        let excerpt = excerpt::among(message, &local.read_in_vain(id), &id.namespace);
+        let excerpt = excerpt::among(message, &local.inputs_at_failure(id), &id.namespace);
         let cluster = cluster.map(|name| format!("{name}: ")).unwrap_or_default();
         streams::error(format_args!("{cluster}{id}{others}: {message}"), excerpt);
     }
 }
 
-/// Does `work` for each stack. Returns the results, and whether any failed, which is reported.
+/// Failures are reported here. The caller gets the other results, and whether there was a failure.
 pub fn for_each<R: Send>(
     local: &Local,
     ids: &[ObjectId],
@@ -209,12 +208,11 @@ pub fn for_each<R: Send>(
     (good, !failures.is_empty())
 }
 
-/// `namespace/name`.
 pub fn address(id: &ObjectId) -> String {
     format!("{}/{}", id.namespace, id.name)
 }
 
-/// The first few stacks, for a message.
+/// A message names only the first few stacks.
 pub fn list(ids: &[ObjectId]) -> String {
     const SHOWN: usize = 10;
     let more = (ids.len() > SHOWN).then(|| format!("and {} more", ids.len() - SHOWN));

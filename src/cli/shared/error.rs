@@ -7,7 +7,7 @@ use crate::api::Failure;
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The reason and the message that the controller would put in a status.
+    /// The controller would put the same reason and message in a status.
     #[error(transparent)]
     Failure(#[from] Failure),
     #[error("{0}")]
@@ -15,7 +15,7 @@ pub enum Error {
 }
 
 impl Error {
-    /// For `map_err`, as in `Error::io("read", path.display())`.
+    /// This serves `map_err`, as in `Error::io("read", path.display())`.
     pub fn io(verb: &str, what: impl Display) -> impl FnOnce(io::Error) -> Self {
         move |error| Self::Message(format!("cannot {verb} {what}: {error}"))
     }

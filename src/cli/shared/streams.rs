@@ -12,7 +12,6 @@ use crate::values::Node;
 /// No Secret has to hold what is printed, so it is bounded only to stop a runaway.
 const MAX_PRINTED: usize = 1 << 30;
 
-/// How a report is printed.
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Output {
     Text,
@@ -37,7 +36,7 @@ pub fn print_json(report: &serde_json::Value) -> Result<(), Error> {
     print(&format!("{report:#}\n"))
 }
 
-/// A line on standard error, whose own failure has nowhere to go. The message may hold users' text.
+/// The message may hold users' text. A failure to write standard error has nowhere to go.
 pub fn say(tint: Tint, label: &str, message: impl Display) {
     let message = message.to_string();
     let lines: Vec<_> = message.lines().map(style::printable).collect();

@@ -23,16 +23,16 @@ impl Args {
     }
 }
 
-/// Warns of what the engine has come across since the last call.
+/// The warnings cover what the engine has come across since the last call.
 pub fn report(engine: &Engine) {
     let all = engine.surprises.as_ref().map(Surprises::take).unwrap_or_default();
     let mut said = HashSet::new();
-    let news = Vec::from_iter(all.iter().filter(|it| said.insert((&it.file, &it.message))));
-    for Surprise { file, line, message } in news.iter().take(SHOWN) {
+    let distinct = Vec::from_iter(all.iter().filter(|it| said.insert((&it.file, &it.message))));
+    for Surprise { file, line, message } in distinct.iter().take(SHOWN) {
         streams::warn(format_args!("{file}:{line}: {message}"));
     }
-    if news.len() > SHOWN {
-        let more = news.len() - SHOWN;
+    if distinct.len() > SHOWN {
+        let more = distinct.len() - SHOWN;
         streams::warn(format_args!("and {more} more; --stack shows fewer, --no-hints none"));
     }
 }

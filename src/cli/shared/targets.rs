@@ -4,10 +4,10 @@ use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{Error, connection, manifests, streams};
-use crate::api::{ObjectId, SourceKind, StackStatus, ValueStack, names};
+use crate::api::{Failure, ObjectId, SourceKind, StackStatus, ValueStack, names};
 use crate::cluster::Resource;
 use crate::render::Limits;
-use crate::workspace::live::Live;
+use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
 
 /// flux and kubectl want a kind before a name, so their users will type one.
@@ -31,7 +31,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn connect(&self) -> Result<Live, Error> {
+    pub fn connect(&self) -> Result<LiveCluster, Error> {
         self.connection.connect(&Limits::default())
     }
 
@@ -48,8 +48,8 @@ impl Args {
         }
     }
 
-    /// Those that are named, or with no name all in the namespace.
-    pub fn to_show(&self, live: &Live) -> Result<Vec<Manifest>, Error> {
+    /// With no name, every stack in the namespace is shown.
+    pub fn to_show(&self, live: &LiveCluster) -> Result<Vec<Manifest>, Error> {
         let scope = self.connection.scope(live);
         if self.names().is_empty() {
             return Ok(live.stacks(scope)?);
@@ -73,8 +73,8 @@ impl Args {
         Ok(found)
     }
 
-    /// As [`Self::to_show`], but all stacks must be asked for.
-    pub fn to_change(&self, live: &Live) -> Result<Vec<Manifest>, Error> {
+    /// A change to every stack must be asked for with `--all`.
+    pub fn to_change(&self, live: &LiveCluster) -> Result<Vec<Manifest>, Error> {
         if self.names().is_empty() != self.all {
             return Err(Error::Message("name the stacks, or else pass --all".into()));
         }
@@ -94,12 +94,12 @@ pub fn is_suspended(object: &Json) -> bool {
     object["spec"]["suspend"] == true
 }
 
-/// A stack's status, or as much of a Flux source's as they share.
+/// This also reads the fields that a Flux source's status shares with a stack's.
 pub fn status(object: &Json) -> StackStatus {
     StackStatus::deserialize(&object["status"]).unwrap_or_default()
 }
 
-/// The Flux sources that a stack reads, in order.
+/// The sources are in the order of their first use.
 pub fn flux_sources(stack: &ValueStack) -> Vec<ObjectId> {
     let references = stack.spec.all_layers().filter_map(|layer| layer.source_ref.as_ref());
     let mut seen = std::collections::HashSet::new();
@@ -108,7 +108,7 @@ pub fn flux_sources(stack: &ValueStack) -> Vec<ObjectId> {
         .collect()
 }
 
-/// How an object stands, for `-o json`.
+/// `-o json` prints this summary of a stack.
 pub fn summary(id: &ObjectId, object: &Json) -> Json {
     let status = status(object);
     let ready = status.conditions.ready();
@@ -126,4 +126,9 @@ pub fn summary(id: &ObjectId, object: &Json) -> Json {
         "output": status.output.as_ref().map(|it| format!("{}/{}", it.kind.as_str(), it.name)),
         "consumers": status.consumers,
     })
+}
+
+pub fn patch(live: &LiveCluster, id: &ObjectId, patch: &Json) -> Result<(), Failure> {
+    let patched = live.block_on(live.api.merge_patch(&path(id), patch));
+    patched.map(drop).map_err(|error| error.failure(format_args!("patch {id}")))
 }

@@ -8,7 +8,7 @@ use super::Error;
 use crate::artifact::{ArtifactLimits, Hosts};
 use crate::cluster::Api;
 use crate::render::Limits;
-use crate::workspace::live::{Downloads, Live};
+use crate::workspace::live::{Downloads, LiveCluster};
 use crate::workspace::parallel::STACK_BYTES;
 
 #[derive(clap::Args)]
@@ -39,7 +39,7 @@ pub struct Args {
 }
 
 impl Args {
-    pub fn connect(&self, limits: &Limits) -> Result<Live, Error> {
+    pub fn connect(&self, limits: &Limits) -> Result<LiveCluster, Error> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .enable_all()
             .thread_stack_size(STACK_BYTES)
@@ -53,7 +53,7 @@ impl Args {
             ))
         })?;
         let hosts = Hosts::new(self.artifact_hosts.clone(), &self.flux_namespace);
-        Ok(Live::new(runtime, api, Downloads::new(hosts, self.limits, limits.max_file_size)))
+        Ok(LiveCluster::new(runtime, api, Downloads::new(hosts, self.limits, limits.max_file_size)))
     }
 
     async fn config(&self) -> Result<Config, String> {
@@ -68,18 +68,18 @@ impl Args {
         .map_err(|error| error.to_string())
     }
 
-    /// The namespace of what names none.
-    pub fn home<'a>(&'a self, live: Option<&'a Live>) -> &'a str {
+    /// A manifest that names no namespace is in this one.
+    pub fn home<'a>(&'a self, live: Option<&'a LiveCluster>) -> &'a str {
         let of_context = live.map(|live| live.api.client().default_namespace());
         self.namespace.as_deref().or(of_context).unwrap_or("default")
     }
 
-    /// The namespace to list; empty for all.
-    pub fn scope<'a>(&'a self, live: &'a Live) -> &'a str {
+    /// Commands list this namespace, or all of them if it is empty.
+    pub fn scope<'a>(&'a self, live: &'a LiveCluster) -> &'a str {
         if self.all_namespaces { "" } else { self.home(Some(live)) }
     }
 
-    pub fn found_none(&self, live: &Live) -> String {
+    pub fn found_none(&self, live: &LiveCluster) -> String {
         match self.scope(live) {
             "" => "the cluster has no ValueStack".to_owned(),
             namespace => format!("the namespace {namespace} has no ValueStack; pass -n or -A"),

@@ -16,7 +16,7 @@ pub fn compose(
     let mut inputs = Inputs::new();
     for need in consumer.needs() {
         let Need::ReleaseInput(id) = &need else { continue };
-        // Asked for as a layer would, since the schema gate's way of asking passes over failures.
+        // The input is asked for as a layer's, since the schema gate's need passes over failures.
         let source = Need::Source { id: id.clone(), patterns: Vec::new() };
         inputs.insert(need, local.answer(&source, &stack.metadata.namespace));
     }

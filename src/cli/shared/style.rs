@@ -17,7 +17,7 @@ pub enum Tint {
     Cyan,
 }
 
-/// Whether a stream takes colour.
+/// A palette knows whether its stream takes colour.
 #[derive(Clone, Copy)]
 pub struct Palette(bool);
 
@@ -56,12 +56,12 @@ impl Palette {
     }
 }
 
-/// The width of the terminal, if standard output is one.
+/// The result is `None` unless standard output is a terminal.
 pub fn columns() -> Option<usize> {
     terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into())
 }
 
-/// Whether the character could move the cursor, end a line or reorder one.
+/// A character acts if it could move the cursor, end a line or reorder one.
 pub fn acts(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
@@ -76,7 +76,7 @@ pub fn printable(text: &str) -> Cow<'_, str> {
     text.chars().map(escape).collect()
 }
 
-/// At most `most` characters.
+/// The result has at most `most` characters.
 pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     if text.chars().nth(most).is_none() {
         return text.into();
@@ -84,12 +84,12 @@ pub fn shorten(text: &str, most: usize) -> Cow<'_, str> {
     text.chars().take(most.saturating_sub(1)).chain(['…']).collect()
 }
 
-/// `1 stack`, `2 stacks`.
+/// The noun follows the number, as in `1 stack` and `2 stacks`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// A value as one line of YAML, with secrets masked.
+/// The value becomes one line of YAML, with secrets masked.
 pub fn inline(node: &Node) -> String {
     let mut text = String::new();
     write_inline(node, &mut text);
@@ -123,7 +123,7 @@ pub fn write_inline(node: &Node, out: &mut String) {
     }
 }
 
-/// The text of a string that is public and has several lines.
+/// A paragraph is a string that is public and has several lines.
 pub fn paragraph(node: &Node) -> Option<&str> {
     node.as_str().filter(|text| !node.secret && text.trim_end().contains('\n'))
 }

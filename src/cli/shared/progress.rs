@@ -10,10 +10,10 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::workspace::parallel;
 
-const PATIENCE: Duration = Duration::from_millis(500);
+const DELAY: Duration = Duration::from_millis(500);
 const REDRAW: Duration = Duration::from_millis(100);
 
-/// [`parallel::map`], with a bar.
+/// This works as [`parallel::map`] does, and shows a bar.
 pub fn map<T: Sync, R: Send>(label: &str, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
     if !io::stderr().is_terminal() {
         return parallel::map(items, work);
@@ -23,7 +23,7 @@ pub fn map<T: Sync, R: Send>(label: &str, items: &[T], work: impl Fn(&T) -> R + 
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
             let lasts = |time| ended.recv_timeout(time) == Err(RecvTimeoutError::Timeout);
-            if !lasts(PATIENCE) {
+            if !lasts(DELAY) {
                 return;
             }
             let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len} {elapsed}");

@@ -1,0 +1,15 @@
+//! What the commands share: finding stacks, reaching a cluster, and writing to a terminal.
+
+pub mod connection;
+pub mod consumers;
+mod error;
+pub mod excerpt;
+pub mod hints;
+pub mod manifests;
+pub mod progress;
+pub mod request;
+pub mod streams;
+pub mod style;
+pub mod targets;
+
+pub use error::Error;
