@@ -9,7 +9,10 @@ use serde_json::{Value as Json, json};
 use super::streams::{self, Output};
 use super::style::{Palette, Tint};
 use super::{Outcome, manifests, progress, targets};
-use crate::api::{Input, ObjectId, StackStatus};
+use crate::api::{
+    Condition, Failure, Input, InputSource, Layer, ObjectId, Position, Read, StackStatus,
+    ValueStack,
+};
 use crate::render::{Access, Engine, Limits};
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::{Local, Manifest};
@@ -71,49 +74,57 @@ pub fn run(Args { targets }: Args) -> Outcome {
     Ok(ExitCode::SUCCESS)
 }
 
-fn sources_of(stack: &Manifest, local: &Local, live: &LiveCluster) -> Vec<SourceProgress> {
-    let (id, status) = (stack.id(), targets::status(&stack.object));
-    let sources = local.stack(&id).map(|stack| targets::flux_sources(&stack)).unwrap_or_default();
-    let progress_of = |source: ObjectId| {
-        let name = source.seen_from(&id.namespace);
-        let newest = live.newest(&source).map(|artifact| artifact.revision);
-        let verdict = (newest.as_ref().map_err(|failure| failure.message.clone()))
-            .and_then(|revision| is_in_output(&name, revision, &status, &id, local));
-        let (in_output, problem) = (verdict.as_ref().ok().copied(), verdict.err());
-        SourceProgress { source: name, revision: newest.ok(), in_output, problem }
+fn sources_of(manifest: &Manifest, local: &Local, live: &LiveCluster) -> Vec<SourceProgress> {
+    let Ok(stack) = local.stack(&manifest.id()) else { return Vec::new() };
+    let status = targets::status(&manifest.object);
+    let progress_of = |id: ObjectId| {
+        let newest = live.newest(&id).map(|artifact| artifact.revision);
+        let verdict = newest.clone().and_then(|it| is_in_output(&id, &it, &stack, &status, local));
+        SourceProgress {
+            source: id.seen_from(&stack.metadata.namespace),
+            revision: newest.ok(),
+            in_output: verdict.as_ref().ok().copied(),
+            problem: verdict.err().map(|failure| failure.message),
+        }
     };
-    sources.into_iter().map(progress_of).collect()
+    targets::flux_sources(&stack).into_iter().map(progress_of).collect()
 }
 
 /// A status names the revision that last changed the stack's files, and a later commit that leaves
 /// them alone writes nothing. So a newer revision has to be read.
 fn is_in_output(
-    source: &str,
+    id: &ObjectId,
     revision: &str,
+    stack: &ValueStack,
     status: &StackStatus,
-    stack: &ObjectId,
     local: &Local,
-) -> Result<bool, String> {
-    let find =
-        |inputs: &[Input]| inputs.iter().find(|input| input.source.to_string() == source).cloned();
-    let Some(published) = find(&status.inputs) else { return Ok(false) };
-    if published.revision.as_deref() == Some(revision) {
-        return Ok(true);
+) -> Result<bool, Failure> {
+    let (home, ready) = (&stack.metadata.namespace, status.conditions.ready());
+    let source = InputSource::new(id, home);
+    let find = |inputs: &[Input]| inputs.iter().find(|input| input.source == source).cloned();
+    let reads_it = |layer: &Layer| layer.read(home) == Some(Read::Source(id.clone()));
+    let published = find(&status.inputs);
+    match &published {
+        Some(input) if input.revision.as_deref() == Some(revision) => return Ok(true),
+        None if stack.spec.all_layers().any(reads_it) => return Ok(false),
+        // A schema adds nothing to the output, so it is enough that it lets the stack pass.
+        None if ready.is_some_and(Condition::is_true) && !stack.spec.suspend => return Ok(true),
+        _ => {}
     }
-    match local.render(stack) {
+    let failure = match local.render(&stack.id()) {
         Ok(now) => {
-            Ok(find(&now.inputs).is_some_and(|now| now.fingerprint == published.fingerprint))
+            let fingerprint = |input: Option<Input>| input.map(|input| input.fingerprint);
+            return Ok(fingerprint(find(&now.inputs)) == fingerprint(published));
         }
-        Err(failure) => {
-            let is_refused =
-                status.conditions.ready().is_some_and(|it| it.message == failure.message);
-            if is_refused && failure.message.contains(source) {
-                Ok(false)
-            } else {
-                Err(failure.message)
-            }
-        }
-    }
+        Err(failure) => failure,
+    };
+    let is_to_blame = failure.layer.is_some_and(|position| match position {
+        Position::Variables(index) => stack.spec.variables.get(index).is_some_and(reads_it),
+        Position::Layers(index) => stack.spec.layers.get(index).is_some_and(reads_it),
+        Position::Schema => true,
+    });
+    let is_refused = ready.is_some_and(|ready| ready.message == failure.message);
+    if is_refused && is_to_blame { Ok(false) } else { Err(failure) }
 }
 
 type Cell = (Tint, String);

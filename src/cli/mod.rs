@@ -89,11 +89,7 @@ pub fn main() -> ExitCode {
         Command::Crds(args) => crds::run(args),
     };
     outcome.unwrap_or_else(|error| {
-        let excerpt = match &error {
-            Error::Failure(failure) => excerpt::on_disk(&failure.message),
-            Error::Message(_) => None,
-        };
-        streams::error(&error, excerpt);
+        streams::error(&error, error.line().and_then(excerpt::on_disk));
         ExitCode::from(TROUBLE)
     })
 }

@@ -24,6 +24,7 @@ pub struct Controller {
 /// How to start a controller. Change its fields for what [`Namespace::controller`] does not offer.
 #[derive(Clone)]
 pub struct Launch {
+    pub program: std::path::PathBuf,
     pub flags: Vec<String>,
     pub env: Vec<(String, String)>,
     /// The API server, or a proxy for it.
@@ -63,6 +64,7 @@ impl Namespace {
         });
         all.extend(flags.iter().map(|flag| flag.to_string()));
         Launch {
+            program: valfold_binary(),
             flags: all,
             env: vec![("RUNTIME_NAMESPACE".into(), "flux-system".into())],
             server: self.cluster.server().into(),
@@ -88,7 +90,7 @@ impl Launch {
     }
 
     fn process(&self) -> Process {
-        let mut command = isolated(&valfold_binary());
+        let mut command = isolated(&self.program);
         command.arg("controller").args(&self.flags).envs(self.env.iter().cloned());
         command.env("KUBECONFIG", self.namespace.cluster.kubeconfig_for(&self.server, &self.token));
         Process::spawn(&mut command, self.log.as_ref())

@@ -243,12 +243,14 @@ fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> DiffReport {
         stacks += 1;
         match result {
             Ok(found) => findings.extend(found),
-            Err(error) => failures.push(Failed { cluster, local, id, message: error.to_string() }),
+            Err(error) => failures.push(Failed { cluster, local, id, error }),
         }
     }
     manifests::report_failures(&failures);
     let failures = (failures.into_iter())
-        .map(|failed| (Target::new(failed.cluster, failed.id, Vec::new()), failed.message))
+        .map(|failed| {
+            (Target::new(failed.cluster, failed.id, Vec::new()), failed.error.to_string())
+        })
         .collect();
     DiffReport { sections: report::group(findings), failures, unread: Vec::new(), stacks }
 }

@@ -1,12 +1,11 @@
 //! The lines of a file that an error points at. Never those of a file that may be secret.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::style::{self, Palette};
-use crate::api::names;
+use crate::api::{Line, names};
 use crate::render::{Answer, Inputs, Limits};
 use crate::values;
 use crate::workspace::disk;
@@ -14,37 +13,30 @@ use crate::workspace::disk;
 const LINES_BEFORE: usize = 2;
 const LONGEST_LINE: usize = 120;
 
-/// For the failure of a stack in `namespace` that had read `inputs`.
-pub fn among(message: &str, inputs: &Inputs, namespace: &str) -> Option<String> {
+/// The line is looked up among the `inputs` that a stack in `namespace` had read.
+pub fn among(line: &Line, inputs: &Inputs, namespace: &str) -> Option<String> {
     let sources = inputs.values().flat_map(|answer| match answer {
         Ok(Answer::Sources(sources)) => sources.as_slice(),
         _ => &[],
     });
-    let blamed = sources.filter(|source| source.id.kind != names::SECRET).filter_map(|source| {
-        let (before, place) =
-            message.split_once(&format!("{} ", source.id.seen_from(namespace)))?;
-        let (path, line) = split_place(place)?;
-        Some((before.len(), source.files.get(path).filter(|file| !file.native)?, line))
-    });
-    let (_, file, line) = blamed.min_by_key(|(position, ..)| *position)?;
-    draw(&values::decode(&file.bytes, &Arc::default()).ok()?, line)
+    let file = sources
+        .filter(|it| {
+            it.id.kind != names::SECRET && it.id.seen_from(namespace) == line.origin.source
+        })
+        .find_map(|source| source.files.get(&line.origin.file).filter(|file| !file.native))?;
+    draw(&values::decode(&file.bytes, &line.origin).ok()?, line.number as usize)
 }
 
-/// For a message that starts with a place in a local file.
-pub fn on_disk(message: &str) -> Option<String> {
-    let (path, line) = split_place(message).filter(|(path, _)| Path::new(path).is_file())?;
-    let file = disk::read(Path::new(path), Limits::default().max_file_size).ok()?;
-    let text = values::decode(&file.bytes, &Arc::default()).ok()?;
+/// A file that belongs to no source is read again from the disk.
+pub fn on_disk(Line { origin, number }: &Line) -> Option<String> {
+    let path =
+        Some(Path::new(&origin.file)).filter(|it| origin.source.is_empty() && it.is_file())?;
+    let file = disk::read(path, Limits::default().max_file_size).ok()?;
+    let text = values::decode(&file.bytes, origin).ok()?;
     // It may be the manifest of a Secret, and too broken to tell.
     let may_be_secret =
         text.lines().any(|line| line.contains("kind") && line.contains(names::SECRET));
-    if may_be_secret { None } else { draw(&text, line) }
-}
-
-/// Reads the `file:line:` that `text` starts with.
-fn split_place(text: &str) -> Option<(&str, usize)> {
-    let mut parts = text.split(':');
-    Some((parts.next()?, parts.next()?.parse().ok()?))
+    if may_be_secret { None } else { draw(&text, *number as usize) }
 }
 
 fn draw(text: &str, line: usize) -> Option<String> {

@@ -166,24 +166,27 @@ pub struct Failed<'a> {
     pub cluster: Option<&'a str>,
     pub local: &'a Local,
     pub id: &'a ObjectId,
-    pub message: String,
+    pub error: Error,
 }
 
 /// Each failure comes with the line to blame. One that many stacks share is told once.
 pub fn report_failures(failures: &[Failed]) {
     const FEW: usize = 3;
-    let mut alike: HashMap<&str, usize> = HashMap::new();
-    failures.iter().for_each(|failed| *alike.entry(&failed.message).or_default() += 1);
-    for Failed { cluster, local, id, message } in failures {
-        let others = match alike.get(message.as_str()).copied() {
+    let mut alike: HashMap<String, usize> = HashMap::new();
+    failures.iter().for_each(|failed| *alike.entry(failed.error.to_string()).or_default() += 1);
+    for Failed { cluster, local, id, error } in failures {
+        let message = error.to_string();
+        let others = match alike.get(&message).copied() {
             None => continue,
             Some(..=FEW) => String::new(),
             Some(all) => {
-                alike.remove(message.as_str());
+                alike.remove(&message);
                 format!(" and {} other stacks", all - 1)
             }
         };
-        let excerpt = excerpt::among(message, &local.inputs_at_failure(id), &id.namespace);
+        let excerpt = error
+            .line()
+            .and_then(|line| excerpt::among(line, &local.inputs_at_failure(id), &id.namespace));
         let cluster = cluster.map(|name| format!("{name}: ")).unwrap_or_default();
         streams::error(format_args!("{cluster}{id}{others}: {message}"), excerpt);
     }
@@ -199,9 +202,7 @@ pub fn for_each<R: Send>(
     for (id, result) in ids.iter().zip(progress::map("rendering", ids, work)) {
         match result {
             Ok(result) => good.push(result),
-            Err(error) => {
-                failures.push(Failed { cluster: None, local, id, message: error.to_string() })
-            }
+            Err(error) => failures.push(Failed { cluster: None, local, id, error }),
         }
     }
     report_failures(&failures);

@@ -1,10 +1,12 @@
 //! The stacks in a cluster that a command names.
 
+use std::collections::HashSet;
+
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{Error, connection, manifests, streams};
-use crate::api::{Failure, ObjectId, SourceKind, StackStatus, ValueStack, names};
+use crate::api::{Failure, ObjectId, Read, SourceKind, StackStatus, ValueStack, names};
 use crate::cluster::Resource;
 use crate::render::Limits;
 use crate::workspace::live::LiveCluster;
@@ -101,11 +103,12 @@ pub fn status(object: &Json) -> StackStatus {
 
 /// The sources are in the order of their first use.
 pub fn flux_sources(stack: &ValueStack) -> Vec<ObjectId> {
-    let references = stack.spec.all_layers().filter_map(|layer| layer.source_ref.as_ref());
-    let mut seen = std::collections::HashSet::new();
-    (references.map(|reference| reference.id(&stack.metadata.namespace)))
-        .filter(|id| SourceKind::is_flux(&id.kind) && seen.insert(id.clone()))
-        .collect()
+    let mut seen = HashSet::new();
+    let flux_source = |read| match read {
+        Read::Source(id) if SourceKind::is_flux(&id.kind) && seen.insert(id.clone()) => Some(id),
+        _ => None,
+    };
+    stack.reads().filter_map(flux_source).collect()
 }
 
 /// `-o json` prints this summary of a stack.

@@ -68,7 +68,7 @@ impl LiveCluster {
 
     /// The controller's flags may share a source without a mark on it. A stack's status shows that.
     pub(super) fn admits(&self, namespace: &str, source: &ObjectId) -> bool {
-        self.admitted.lock().contains(&(namespace.to_owned(), source.seen_from(namespace)))
+        self.admitted.lock().contains(&(namespace.to_owned(), InputSource::new(source, namespace)))
     }
 
     /// The kind must be one that [`Resource::known`] knows.

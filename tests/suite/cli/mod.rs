@@ -8,6 +8,7 @@ mod manners;
 mod operate;
 mod port_forward;
 mod release;
+mod upgrade;
 
 use std::process::Command;
 

@@ -83,3 +83,23 @@ fn with_source_waits_for_the_fetch_and_then_for_the_output() {
         assert_eq!(app.ns.object("Secret", "web-values").data("values.yaml"), "replicas: 2\n");
     });
 }
+
+#[test]
+fn the_source_of_the_schema_is_listed_and_fetched() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&[]);
+    let git = ns.git("repo", &[("schema.json", "{}")]);
+    let spec = format!("{{layers: [{{values: {{a: 1}}}}], schema: {{{REPO}, path: schema.json}}}}");
+    let stack = ns.stack("web", &spec);
+    stack.until_ready();
+    let listed =
+        || yaml(&ns.valfold(&["get", HOSTS, "-o=json"]).ok())["stacks"][0]["sources"].take();
+    let expected = |passes| json!([{"source": "GitRepository/repo", "revision": git.revision(), "inOutput": passes}]);
+    assert_eq!(listed(), expected(true));
+    git.commit(&[("schema.json", r#"{"required": ["b"]}"#)]);
+    stack.until_failed("SchemaViolation");
+    assert_eq!(listed(), expected(false));
+
+    ns.valfold(&["reconcile", "web", "--with-source", "--timeout=0s"]).error();
+    assert!(git.annotation(REQUESTED_AT).is_some());
+}

@@ -147,7 +147,7 @@ fn sparse_checkouts_includes_and_submodules_give_the_same_files() {
         ("onto", include("base", "apps"), "toPath"),
     ] {
         let source = source(&tenant, name, spec);
-        source.until_condition("Ready", "False");
+        source.until("a failure", |it| condition(it, "Ready")["status"] == "False");
         let refusal = render(&tenant, &source, "", &[name, "fleet"]).error();
         assert_contains(&refusal, &["SourceNotReady", named]);
     }
