@@ -20,6 +20,7 @@ use crate::api::{
 };
 use crate::cluster::foreign::{find_resource, read_objects};
 use crate::cluster::{Api, Detail, Resource};
+use crate::values::Origin;
 
 type Listed = Result<Arc<Vec<Manifest>>, Failure>;
 type ByInput = HashMap<ObjectId, Vec<Manifest>>;
@@ -140,5 +141,6 @@ fn manifest(resource: &Resource, mut object: Json) -> Result<Manifest, Failure> 
     // The items of a list of a built-in kind lack these.
     object["apiVersion"] = resource.api_version.as_str().into();
     object["kind"] = resource.kind.as_str().into();
-    Manifest::new(object, "", "the cluster".to_owned())
+    let origin = Origin { file: "the cluster".into(), ..Origin::default() };
+    Manifest::new(object, "", origin.into(), 0)
 }

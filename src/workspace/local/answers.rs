@@ -206,7 +206,7 @@ impl Local {
             }
             Provider::Generator(manifest, kind) => {
                 let spec = manifest.decode::<Object<Json, ()>>()?.spec;
-                kind.spec(spec).map_err(|failure| failure.at(&manifest.place))?;
+                kind.spec(spec).map_err(|failure| manifest.blame(failure))?;
                 let name = manifest.id().seen_from(reader.namespace);
                 self.leave_out(
                     &format!("the value of {name}; a placeholder stands for it"),
@@ -223,7 +223,7 @@ impl Local {
                     manifest.decode::<Object<ValueLayerSpec, ()>>()?;
                 }
                 let source = source_from_object(&id.kind, manifest.object.clone());
-                source.map_err(|failure| failure.at(&manifest.place))?.files
+                source.map_err(|failure| manifest.blame(failure))?.files
             }
         };
         Ok(Some(Source { id: id.clone(), meta: Arc::new(provider.meta()), revision: None, files }))
@@ -249,7 +249,7 @@ impl Local {
         let message = format!(
             "the manifest of {name} is encrypted; pass it through sops -d, or use --missing skip"
         );
-        Err(Failure::new(Reason::DecryptionFailed, message).at(&manifest.place))
+        Err(manifest.blame(Failure::new(Reason::DecryptionFailed, message)))
     }
 
     fn objects(&self, wanted: &ObjectsRef, reader: Reader) -> Result<Vec<Json>, Failure> {

@@ -44,7 +44,7 @@ pub(super) fn only(same: &[Manifest]) -> Result<&Manifest, Failure> {
     if let [one] = same {
         return Ok(one);
     }
-    let places: Vec<&str> = same.iter().take(2).map(|manifest| manifest.place.as_str()).collect();
+    let places: Vec<String> = same.iter().take(2).map(Manifest::place).collect();
     let message = format!(
         "{} is defined differently at {}; pass the manifests of one cluster, or pipe in kustomize build",
         same.first().map(|manifest| manifest.id().to_string()).unwrap_or_default(),

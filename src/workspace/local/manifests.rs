@@ -26,25 +26,25 @@ pub struct Manifest {
     pub object: Json,
     /// The metadata has the default namespace if the object names none.
     pub meta: Meta,
-    /// The form is `file:line`.
-    pub place: String,
+    origin: Arc<Origin>,
+    line: u32,
     pub is_encrypted: bool,
 }
 
 impl Manifest {
-    pub fn new(mut object: Json, default_namespace: &str, place: String) -> Result<Self, Failure> {
+    pub fn new(mut object: Json, default_namespace: &str, origin: Arc<Origin>, line: u32) -> Result<Self, Failure> {
         drop_nulls(&mut object["metadata"]);
         let mut meta: Meta =
             serde_path_to_error::deserialize(&object["metadata"]).map_err(|error| {
                 // Serde's own message would quote the value, and an annotation can hold a Secret's data.
                 let message =
                     format!("metadata.{} has the wrong type; quote it if it is text", error.path());
-                Failure::new(Reason::InvalidSpec, message).at(&place)
+                Failure::new(Reason::InvalidSpec, message).at_line(&origin, line)
             })?;
         if meta.namespace.is_empty() {
             meta.namespace = default_namespace.to_owned();
         }
-        Ok(Self { object, meta, place, is_encrypted: false })
+        Ok(Self { object, meta, origin, line, is_encrypted: false })
     }
 
     pub fn api_version(&self) -> &str {
@@ -53,7 +53,15 @@ impl Manifest {
 
     /// The file has the name that it was given by.
     pub fn file(&self) -> &str {
-        self.place.rsplit_once(':').map_or(&self.place, |(file, _)| file)
+        &self.origin.file
+    }
+
+    pub fn place(&self) -> String {
+        self.origin.at(self.line)
+    }
+
+    pub fn blame(&self, failure: Failure) -> Failure {
+        failure.at_line(&self.origin, self.line)
     }
 
     /// The core group's name is empty.
@@ -79,7 +87,7 @@ impl Manifest {
 
     /// This decodes one of valfold's kinds, and refuses what the API server would.
     pub fn decode<T: DeserializeOwned>(&self) -> Result<T, Failure> {
-        let invalid = |message: String| Failure::new(Reason::InvalidSpec, message).at(&self.place);
+        let invalid = |message: String| self.blame(Failure::new(Reason::InvalidSpec, message));
         if self.api_version() != names::API_VERSION {
             return Err(invalid(format!("set apiVersion to {}", names::API_VERSION)));
         }
@@ -240,15 +248,15 @@ fn collect(node: &Node, default_namespace: &str, into: &mut Vec<Manifest>) -> Re
     let is_ours = text("apiVersion").is_some_and(|version| group_of(version) == names::GROUP);
     if is_ours && !is_known(kind) {
         let message = format!("{} has no kind {kind:?}; correct it", names::GROUP);
-        return Err(Failure::new(Reason::InvalidSpec, message).at(node.place()));
+        return Err(Failure::new(Reason::InvalidSpec, message).at_line(&node.origin, node.line));
     }
     if [names::VALUE_STACK, names::VALUE_STACK_SET].contains(&kind) && !is_ours {
         let message = format!("set apiVersion to {}", names::API_VERSION);
-        return Err(Failure::new(Reason::InvalidSpec, message).at(node.place()));
+        return Err(Failure::new(Reason::InvalidSpec, message).at_line(&node.origin, node.line));
     }
     let has_name = node.get("metadata").is_some_and(|metadata| metadata.get("name").is_some());
     if is_ours || has_name && !kind.is_empty() {
-        let manifest = Manifest::new(node.to_json(), default_namespace, node.place())?;
+        let manifest = Manifest::new(node.to_json(), default_namespace, node.origin.clone(), node.line)?;
         into.push(Manifest { is_encrypted: sops::is_encrypted(node), ..manifest });
     }
     Ok(())

@@ -8,6 +8,7 @@ use crate::api::{Failure, ObjectId, Reason, ValueStackSet, names};
 use crate::plan::set::summarise;
 use crate::render::set::{self, Address, Generated, Lines, Row, Written, marks};
 use crate::render::{Answer, Inputs, Need};
+use crate::values::Origin;
 
 /// One set may make another, or the objects of its axis.
 const MOST_ROUNDS: usize = 8;
@@ -108,7 +109,7 @@ fn claim(
     let existing = written.get(&address.0, &new.id)?;
     let foreign = existing.filter(|manifest| marks::owner(&manifest.meta).as_ref() != Some(set));
     let rival = round.made.get(&address).map(|(rival, _)| rival.to_string());
-    if let Some(rival) = rival.or(foreign.map(|manifest| manifest.place.clone())) {
+    if let Some(rival) = rival.or(foreign.map(Manifest::place)) {
         let message = format!("{} is also defined by {rival}; rename one of them", new.id);
         return Err(Failure::new(Reason::OutputConflict, message));
     }
@@ -116,7 +117,8 @@ fn claim(
     if existing.is_none() {
         object["metadata"]["annotations"][marks::CREATED] = marks::creation(set, &new.id).into();
     }
-    let manifest = Manifest::new(object, &set.namespace, new.origin.clone())?;
+    let origin = Origin { file: new.origin.clone(), ..Origin::default() };
+    let manifest = Manifest::new(object, &set.namespace, origin.into(), 0)?;
     round.written.extend(new.written.clone().map(|stack| (new.id.clone(), stack)));
     round.made.insert(address, (set.clone(), manifest));
     Ok(())
