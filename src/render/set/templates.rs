@@ -78,14 +78,17 @@ impl Expander<'_> {
         }
         if let Some(sealed) = documents.iter().find(|node| sops::is_encrypted(node)) {
             let message = "a set does not decrypt; read this file in a layer of a stack instead";
-            return Err(Failure::new(Reason::DecryptionFailed, message).at_line(&sealed.origin, sealed.line));
+            return Err(Failure::new(Reason::DecryptionFailed, message)
+                .at_line(&sealed.origin, sealed.line));
         }
         let fenced: Vec<Json> = documents.iter().map(Node::to_json).collect();
         let read_as_templates = quoting::TemplateReads::of(&fenced);
         let finish = |(node, fenced): (&Node, &Json)| {
             let object = read_as_templates.unfence(fenced);
             let generated = object.and_then(|object| self.finish(object, node, identity));
-            generated.map_err(|why| Failure::new(Reason::TemplateFailed, why).at_line(&node.origin, node.line))
+            generated.map_err(|why| {
+                Failure::new(Reason::TemplateFailed, why).at_line(&node.origin, node.line)
+            })
         };
         documents.iter().zip(&fenced).map(finish).collect()
     }

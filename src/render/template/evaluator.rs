@@ -138,13 +138,13 @@ impl<'a> Evaluator<'a> {
         let source = format!("{open} if {expression} {close}y{open} endif {close}");
         let like = Node::empty_map(origin.clone());
         let text = self.run(&source, &like, false).and_then(|printed| printed.text(false));
-        Ok(!text.map_err(|fault| fault.at(origin))?.0.is_empty())
+        Ok(!text.map_err(|fault| fault.into_failure().at(origin))?.0.is_empty())
     }
 
     fn walk(&mut self, node: &Node, path: &mut Path) -> Result<Node, Failure> {
         let locate = |fault: Fault, node: &Node, path: &Path| match path.is_root() {
-            true => fault.at(node.place()),
-            false => fault.at(format!("{}: {path}", node.place())),
+            true => fault.into_failure().at_line(&node.origin, node.line),
+            false => fault.into_failure().at(path).at_line(&node.origin, node.line),
         };
         let mut child = |this: &mut Self, step: Step, node: &Node| {
             path.push(step);

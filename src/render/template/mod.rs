@@ -109,12 +109,12 @@ impl Fault {
         if secret { Self { detail: None, tag: None, ..self } } else { self }
     }
 
-    fn in_file(self, origin: &Origin) -> Failure {
-        let place = origin.at(self.line);
-        self.at(place)
+    fn in_file(self, origin: &Arc<Origin>) -> Failure {
+        let line = self.line;
+        self.into_failure().at_line(origin, line)
     }
 
-    fn at(self, place: impl std::fmt::Display) -> Failure {
+    fn into_failure(self) -> Failure {
         const LONGEST: usize = 200;
         let short = |text: String| -> String {
             let line = text.split_whitespace().collect::<Vec<_>>().join(" ");
@@ -122,6 +122,6 @@ impl Fault {
         };
         let tag = self.tag.map(|tag| format!("in `{}`: ", short(tag))).unwrap_or_default();
         let detail = self.detail.map(|detail| format!("{}: ", short(detail))).unwrap_or_default();
-        Failure::new(self.reason, format!("{tag}{detail}{}", self.problem)).at(place)
+        Failure::new(self.reason, format!("{tag}{detail}{}", self.problem))
     }
 }

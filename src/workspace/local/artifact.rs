@@ -137,9 +137,13 @@ impl Artifact {
                     Gap::LeftOut { .. } => {}
                 }
             }
-            // One more than a stack may read is enough for it to be refused.
-            for (path, content) in self.matching(pattern)?.take(limits.max_files.saturating_add(1))
-            {
+            let mut meant = 0;
+            for (path, content) in self.matching(pattern)? {
+                // One more than a stack may read is enough for it to be refused.
+                if meant > limits.max_files {
+                    break;
+                }
+                meant += usize::from(pattern.means(&path));
                 let file = match content {
                     Content::OnDisk(checkout, path) => checkout.take(&path, limits)?,
                     Content::Downloaded(file) => file,
@@ -184,7 +188,8 @@ impl Artifact {
     }
 
     fn would_match(&self, pattern: &Pattern, path: &str, on_disk: &Path) -> bool {
-        let is_taken = |path: &str| pattern.matches(path) && !self.rules.exclude(path);
+        let is_taken =
+            |path: &str| pattern.matches(path) && pattern.means(path) && !self.rules.exclude(path);
         if !on_disk.is_dir() {
             return is_taken(path);
         }

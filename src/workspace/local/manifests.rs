@@ -32,7 +32,12 @@ pub struct Manifest {
 }
 
 impl Manifest {
-    pub fn new(mut object: Json, default_namespace: &str, origin: Arc<Origin>, line: u32) -> Result<Self, Failure> {
+    pub fn new(
+        mut object: Json,
+        default_namespace: &str,
+        origin: Arc<Origin>,
+        line: u32,
+    ) -> Result<Self, Failure> {
         drop_nulls(&mut object["metadata"]);
         let mut meta: Meta =
             serde_path_to_error::deserialize(&object["metadata"]).map_err(|error| {
@@ -256,7 +261,8 @@ fn collect(node: &Node, default_namespace: &str, into: &mut Vec<Manifest>) -> Re
     }
     let has_name = node.get("metadata").is_some_and(|metadata| metadata.get("name").is_some());
     if is_ours || has_name && !kind.is_empty() {
-        let manifest = Manifest::new(node.to_json(), default_namespace, node.origin.clone(), node.line)?;
+        let manifest =
+            Manifest::new(node.to_json(), default_namespace, node.origin.clone(), node.line)?;
         into.push(Manifest { is_encrypted: sops::is_encrypted(node), ..manifest });
     }
     Ok(())

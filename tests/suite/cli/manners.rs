@@ -146,3 +146,11 @@ fn a_failure_that_many_stacks_share_is_told_once() {
     assert_contains(&message, &["s0 and 49 other stacks", "--source repo=DIR"]);
     assert_eq!(message.lines().count(), 1);
 }
+
+#[test]
+fn a_failure_in_a_template_shows_its_line() {
+    let manifest = stack("web", "layers: [{GIT, template: true}]");
+    let folder = Scratch::with(&[("m.yaml", &manifest), ("values.yaml", "a: 1\nb: {{ vars.b }}")]);
+    let message = valfold_in(&folder, "render m.yaml --source=repo=.").error();
+    assert_contains(&message, &["values.yaml:2", "2 | b: {{ vars.b }}"]);
+}

@@ -54,8 +54,8 @@ fn in_artifact(source: &Object, directory: &str) -> BTreeSet<String> {
 /// Renders the files under `directory`, with the working copy in place of each of `stand_ins`.
 fn render(tenant: &Tenant, source: &Object, directory: &str, stand_ins: &[&str]) -> Output {
     let reference = json!({"kind": "GitRepository", "name": source.name()});
-    let files = [format!("{directory}**/*.yaml")];
-    let spec = json!({"suspend": true, "layers": [{"sourceRef": reference, "valuesFiles": files}]});
+    let files = ["**/*.yaml", "**/.*.yaml"].map(|glob| format!("{directory}{glob}"));
+    let spec = json!({"suspend": true, "layers": [{"sourceRef": reference, "valuesFiles": files, "optional": true}]});
     tenant.ns.apply_json(tenant.ns.stack_manifest("all", spec));
     let flags =
         Vec::from_iter(stand_ins.iter().map(|it| format!("--source={it}={}", root(tenant))));

@@ -71,6 +71,7 @@ fn a_symlink_that_a_layer_would_have_taken_is_named() {
     for (link, target) in [
         ("prod/a.yaml", "../base/a.yaml"),
         ("prod/ignored.yaml", "../base/a.yaml"),
+        ("prod/.hidden.yaml", "../base/a.yaml"),
         ("stage", "base"),
         ("manual", "docs"),
         ("docs/loop", "."),
