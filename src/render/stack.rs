@@ -11,6 +11,7 @@ use super::{Engine, Inputs, Need, Query, content, digest, emit, schema};
 use crate::api::{Failure, Input, ObjectId, OutputKind, Position, Reason, ValueStack};
 use crate::values::{ListRule, Node, Value};
 
+#[allow(clippy::large_enum_variant, reason = "a step is taken apart at once, never stored")]
 pub enum Step {
     /// The caller answers all of these, and renders again.
     Needs(Vec<Need>),

@@ -346,7 +346,7 @@ fn a_row_names_the_objects_that_a_collect_axis_took_something_from() {
     let written = serde_json::from_value(written).unwrap();
     let services = [("a", json!([80])), ("b", json!([]))]
         .map(|(name, ports)| json!({"metadata": {"name": name}, "spec": {"ports": ports}}));
-    let answer = |need| (need, Ok(Answer::Objects(services.iter().cloned().collect())));
+    let answer = |need| (need, Ok(Answer::Objects(services.to_vec())));
     let inputs = set::needs(&written).unwrap().into_iter().map(answer).collect();
     let engine = Engine::new(Limits::default(), 1 << 20);
     let rows = set::expand(&written, &inputs, &engine, set::Lines::Drop).unwrap();
