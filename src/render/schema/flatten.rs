@@ -4,6 +4,7 @@
 //! and a few others can fail when a subschema passes. So those give way wherever they reach an
 //! unchecked part, and the result allows all that the whole schema could allow.
 
+use jsonschema::Draft;
 use serde_json::{Map, Value as Json, json};
 
 use super::draft;
@@ -29,7 +30,9 @@ pub fn flatten(graph: &Graph) -> Json {
             pending.extend(&parents[id]);
         }
     }
-    let writer = Writer { graph, is_named, reaches_unchecked };
+    let mut edges = graph.subschemas.iter().flat_map(|subschema| &subschema.edges);
+    let has_unevaluated_items = edges.any(|edge| edge.keyword == "unevaluatedItems");
+    let writer = Writer { graph, is_named, reaches_unchecked, has_unevaluated_items };
     let named = (0..parents.len()).filter(|id| writer.is_named[*id]);
     let definitions: Json = named.map(|id| (id.to_string(), writer.write(id))).collect();
     json!({"$ref": pointer(ROOT), "$defs": definitions})
@@ -44,6 +47,7 @@ struct Writer<'a> {
     /// A named subschema is written once under `$defs`. The others are written in place.
     is_named: Vec<bool>,
     reaches_unchecked: Vec<bool>,
+    has_unevaluated_items: bool,
 }
 
 impl Writer<'_> {
@@ -69,6 +73,14 @@ impl Writer<'_> {
         let mut keywords: Vec<&str> = unsure.map(|edge| edge.keyword).collect();
         keywords.dedup();
         keywords.into_iter().for_each(|keyword| relax(&mut schema, keyword));
+        // Before draft 2020-12, `contains` marks no item as evaluated. Nothing under `not` does.
+        if self.has_unevaluated_items && subschema.draft < Draft::Draft202012 {
+            let keywords = ["contains", "minContains", "maxContains"].into_iter();
+            let contains: Map<_, _> = keywords.filter_map(|it| schema.remove_entry(it)).collect();
+            if !contains.is_empty() {
+                return json!({"allOf": [schema, {"not": {"not": contains}}]});
+            }
+        }
         schema.into()
     }
 }

@@ -33,6 +33,8 @@ pub struct Subschema<'a> {
     pub assertions: Map<String, Json>,
     pub edges: Vec<Edge<'a>>,
     pub kind: Kind,
+    /// The author wrote the subschema in this draft.
+    pub draft: Draft,
 }
 
 #[derive(Default, Clone, Copy, PartialEq)]
@@ -146,7 +148,7 @@ impl<'a> Builder<'a> {
             _ if schema["x-kubernetes-preserve-unknown-fields"] == true => Kind::Open,
             _ => Kind::Plain,
         };
-        Ok(Subschema { assertions, edges: targets.into_iter().map(edge).collect(), kind })
+        Ok(Subschema { assertions, edges: targets.into_iter().map(edge).collect(), kind, draft })
     }
 
     fn translate(&mut self, pattern: &'a str) -> Result<Option<String>, String> {

@@ -1,4 +1,4 @@
-//! The gate in the running controller.
+//! These try the gate in the running controller.
 
 use super::chart_yaml;
 use crate::docs::read;

@@ -155,6 +155,12 @@ fn known_corners() {
         (json!({"format": "hostname"}), json!({}), json!(["example.com."]), "y"),
         (json!({"format": "regex"}), json!({}), json!(["(?i)error", "(?=a)"]), "yn"),
         (json!({"format": "email"}), json!({}), json!(["Ops <ops@example.com>"]), "n"),
+        (
+            json!({"contains": {}, "unevaluatedItems": false}),
+            json!({"$schema": DRAFTS[3]}),
+            json!([[1], 1]),
+            "ny",
+        ),
         (json!({"enum": [1, 1]}), json!({}), json!([1]), ""),
         (json!({"$ref": DRAFT_7}), json!({}), json!([text, {"type": 1}]), "yn"),
         (
