@@ -245,7 +245,8 @@ impl<'a> Parser<'a> {
         let code = match self.take(3, |c| c.is_digit(8)) {
             "" if self.eat("x") => {
                 let braced = self.eat("{");
-                let digits = self.take(if braced { usize::MAX } else { 2 }, |c| c.is_digit(16));
+                let digits =
+                    self.take(if braced { usize::MAX } else { 2 }, |c| c.is_ascii_hexdigit());
                 let is_whole = if braced { self.eat("}") } else { digits.len() == 2 };
                 u32::from_str_radix(digits, 16).ok().filter(|code| is_whole && *code <= 0x10FFFF)
             }

@@ -61,7 +61,8 @@ fn helms(cases: &[Case]) -> Vec<Verdict> {
             |file, text: String| folder.write(&format!("charts/{n}/{file}"), text.as_bytes());
         write("Chart.yaml", chart_yaml(&format!("case-{n}"), "null"));
         write("values.schema.json", case.schema.to_string());
-        write("values.yaml", ascii(&json!({"a": case.values})));
+        // Helm loses an unended last line whose length is a multiple of 4096.
+        write("values.yaml", ascii(&json!({"a": case.values})) + "\n");
     }
     let helm = run(tool("helm").args(["template", &folder.join("")]), "");
     assert!(helm.code == 0 || helm.stderr.contains("don't meet the specifications"), "{helm:?}");
