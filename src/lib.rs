@@ -4,12 +4,12 @@
 //! `files`, `api`, `values`.
 
 pub mod api;
-pub mod artifact;
+mod artifact;
 pub mod cli;
 pub mod cluster;
 pub mod controller;
 pub mod files;
 pub mod plan;
 pub mod render;
-pub mod workspace;
+mod workspace;
 pub use valfold_values as values;

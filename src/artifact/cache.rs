@@ -1,4 +1,4 @@
-//! One download per artifact, shared by all stacks. Nobody waits on it: they are woken when it ends.
+//! All stacks share one download of an artifact. Nobody waits on it: they are woken when it ends.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock, Weak};

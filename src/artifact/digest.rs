@@ -1,4 +1,4 @@
-//! Checks a stream against the digest that its source states.
+//! A stream is checked against the digest that its source states.
 
 use std::io::{self, Read};
 

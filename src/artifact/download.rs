@@ -1,4 +1,4 @@
-//! One download: streamed through the digest check and the unpacker.
+//! A download streams through the digest check and the unpacker.
 
 use std::collections::HashMap;
 use std::io::{self, Read};

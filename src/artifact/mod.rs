@@ -1,4 +1,4 @@
-//! Flux artifacts: download, verify, keep the useful files, and share them among stacks.
+//! Flux's artifacts are downloaded and verified here, and their useful files shared among stacks.
 
 mod cache;
 mod digest;

@@ -1,4 +1,4 @@
-//! The files kept from an artifact.
+//! A snapshot holds the files that are kept from an artifact.
 //!
 //! A small artifact is kept whole, so that stacks created later need no download. The larger it
 //! turns out while streaming, the less is kept.

@@ -1,4 +1,4 @@
-//! Reads a tar stream, gzipped or not, without ever writing to disk.
+//! A tar stream, gzipped or not, is read without ever writing to disk.
 
 use std::cell::Cell;
 use std::io::{self, BufRead, BufReader, Read};

@@ -1,4 +1,4 @@
-//! Which URLs may be fetched. A tenant can write a source's status, so its URL is untrusted.
+//! Only some URLs may be fetched. A tenant can write a source's status, so its URL is untrusted.
 
 use reqwest::Url;
 

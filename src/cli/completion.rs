@@ -1,4 +1,4 @@
-//! `valfold completion`: a script that teaches a shell the commands and flags.
+//! `valfold completion` prints a script that teaches a shell the commands and flags.
 
 use std::process::ExitCode;
 

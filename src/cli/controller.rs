@@ -1,4 +1,4 @@
-//! `valfold controller`.
+//! `valfold controller` runs the controller.
 
 use std::process::ExitCode;
 

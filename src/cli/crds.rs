@@ -1,4 +1,4 @@
-//! `valfold crds`: regenerates the files in `crds/`.
+//! `valfold crds` regenerates the files in `crds/`.
 
 use std::fs;
 use std::path::PathBuf;

@@ -1,4 +1,4 @@
-//! `valfold get`: how stacks stand, and whether each source's newest revision is in the output.
+//! `valfold get` lists stacks, and tells whether each source's newest revision is in the output.
 
 use std::process::ExitCode;
 use std::sync::Arc;

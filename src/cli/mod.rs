@@ -1,4 +1,4 @@
-//! The command line, with one file or folder for each command, and `shared` for the rest.
+//! The command line has a file or folder for each command, and `shared` for the rest.
 
 mod completion;
 mod controller;

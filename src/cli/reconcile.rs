@@ -1,4 +1,4 @@
-//! `valfold reconcile`: has the controller look at stacks now, and waits for the result.
+//! `valfold reconcile` has the controller look at stacks now, and waits for the result.
 
 use super::request::{Request, Timeout};
 use super::{Outcome, streams, targets};

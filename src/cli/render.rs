@@ -1,4 +1,4 @@
-//! `valfold render`: the bytes that the controller would publish.
+//! `valfold render` prints the bytes that the controller would publish.
 
 use std::borrow::Cow;
 use std::fs;

@@ -1,4 +1,4 @@
-//! `valfold schemas`: JSON Schemas of valfold's kinds, for editors and validators.
+//! `valfold schemas` writes JSON Schemas of valfold's kinds, for editors and validators.
 
 use std::fs;
 use std::path::PathBuf;

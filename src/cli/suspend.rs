@@ -1,4 +1,4 @@
-//! `valfold suspend` and `valfold resume`.
+//! `valfold suspend` stops all writes to an output, and `valfold resume` allows them again.
 
 use std::process::ExitCode;
 

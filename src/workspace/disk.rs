@@ -1,4 +1,4 @@
-//! Reading local files within a limit, as they are or as they were.
+//! Local files are read within a limit, as they are or as they were.
 
 use std::collections::BTreeMap;
 use std::fs;

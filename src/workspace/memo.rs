@@ -1,4 +1,4 @@
-//! Results that are worked out once, however many threads ask.
+//! A memo works out each result once, however many threads ask.
 
 use std::collections::HashMap;
 use std::hash::Hash;

@@ -1,4 +1,4 @@
-//! The command line's world: manifests, checkouts and a live cluster.
+//! The command line works on manifests, checkouts and a live cluster.
 
 pub mod disk;
 pub mod live;

@@ -1,4 +1,4 @@
-//! Work on many items, spread over all cores.
+//! Work on many items is spread over all cores.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::{panic, thread};

@@ -1,4 +1,5 @@
-//! The manifests and checkouts as they were before the change, and the changed files that nothing reads.
+//! The base is the manifests and checkouts before the change. It knows which changed files nothing
+//! reads.
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};

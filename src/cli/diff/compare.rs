@@ -1,4 +1,4 @@
-//! One stack before and after: the keys that differ, and the releases that notice.
+//! A stack is compared before and after, for the keys that differ and the releases that notice.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! What the current checkout's changed files held at a revision. Git is only asked, never told.
+//! Git tells what the current checkout's changed files held at a revision. Nothing is written.
 
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};

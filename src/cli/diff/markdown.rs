@@ -1,4 +1,4 @@
-//! A report as a pull-request comment.
+//! A report becomes a pull-request comment.
 //!
 //! Users' text appears only inside fences that are longer than any run of backticks in it, so it
 //! cannot become markup, a link or a mention. Everything outside is fixed words and numbers.

@@ -1,4 +1,4 @@
-//! `valfold diff`: which keys a change alters, and which stacks and releases it reaches.
+//! `valfold diff` shows which keys a change alters, and which stacks and releases it reaches.
 
 mod base;
 mod compare;

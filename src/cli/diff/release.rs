@@ -1,4 +1,4 @@
-//! `diff --release`: what a HelmRelease gets today, against what it would get from the stack.
+//! `diff --release` compares what a HelmRelease gets today with what it would get from the stack.
 //!
 //! helm-controller upgrades when the values that it composes change, so those are compared whole.
 

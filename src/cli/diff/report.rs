@@ -1,4 +1,5 @@
-//! Findings grouped: equal changes become one, and changes that reach the same stacks a section.
+//! A report groups findings: equal changes become one, and those that reach the same stacks a
+//! section.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;

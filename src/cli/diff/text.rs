@@ -1,4 +1,4 @@
-//! A report as lines, which the terminal and Markdown both show.
+//! A report becomes lines, which the terminal and Markdown both show.
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};

@@ -1,4 +1,4 @@
-//! The flags by which a command reaches a cluster, as the user.
+//! These flags let a command reach a cluster, as the user.
 
 use std::path::PathBuf;
 
@@ -18,7 +18,7 @@ pub struct Args {
     /// The namespace to look in, and that of manifests which name none [default: the context's,
     /// or default]
     #[arg(short, long)]
-    pub namespace: Option<String>,
+    namespace: Option<String>,
     /// Look in every namespace
     #[arg(short = 'A', long)]
     pub all_namespaces: bool,

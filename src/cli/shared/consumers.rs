@@ -1,4 +1,4 @@
-//! The values that a HelmRelease hands to Helm, once a stack's output is among them.
+//! A HelmRelease composes its values from a stack's output and its other inputs.
 
 use crate::api::{Failure, ValueStack};
 use crate::render::schema::{Consumer, Release};

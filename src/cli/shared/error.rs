@@ -1,4 +1,4 @@
-//! Why a command ends with status 2.
+//! An error ends a command with status 2.
 
 use std::fmt::Display;
 use std::io;

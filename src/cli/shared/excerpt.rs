@@ -1,4 +1,4 @@
-//! The lines of a file that an error points at. Never those of a file that may be secret.
+//! An excerpt shows the lines that an error points at, unless the file may be secret.
 
 use std::path::Path;
 

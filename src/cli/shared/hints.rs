@@ -1,4 +1,4 @@
-//! Warnings about lines that Helm reads in a surprising way.
+//! Hints warn of lines that Helm reads in a surprising way.
 
 use std::collections::HashSet;
 

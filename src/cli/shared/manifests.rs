@@ -1,4 +1,4 @@
-//! How a command finds stacks and their inputs, on the local disk or in a cluster.
+//! A command finds stacks and their inputs on the local disk or in a cluster.
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
@@ -31,19 +31,19 @@ pub struct Args {
     pub stack: Option<String>,
     /// What to do about a Secret or a decryption key that is not at hand
     #[arg(long, value_enum, default_value = "fail")]
-    pub missing: Missing,
+    missing: Missing,
     #[command(flatten)]
-    pub hints: hints::Args,
+    hints: hints::Args,
     #[command(flatten)]
-    pub access: Access,
+    access: Access,
     #[command(flatten)]
-    pub connection: connection::Args,
+    connection: connection::Args,
     #[command(flatten)]
-    pub limits: Limits,
+    limits: Limits,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub enum Missing {
+enum Missing {
     /// Stop with an error
     Fail,
     /// Go on without it, and name what is left out

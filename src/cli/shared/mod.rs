@@ -1,4 +1,4 @@
-//! What the commands share: finding stacks, reaching a cluster, and writing to a terminal.
+//! The commands share how they find stacks, reach a cluster and write to a terminal.
 
 pub mod connection;
 pub mod consumers;

@@ -1,4 +1,4 @@
-//! A progress bar on standard error, for a terminal and a run that turns out long.
+//! A progress bar appears on a terminal's standard error once a run turns out long.
 
 use std::io::{self, IsTerminal};
 use std::sync::atomic::{AtomicU64, Ordering};

@@ -1,4 +1,4 @@
-//! Asks for a pass, as the flux CLI does, and waits for its result.
+//! A command asks for a pass as the flux CLI does, and waits for its result.
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};

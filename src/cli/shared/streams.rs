@@ -1,4 +1,4 @@
-//! Standard output and standard error.
+//! Everything that a command prints goes through here.
 
 use std::fmt::Display;
 use std::io::{self, Write};

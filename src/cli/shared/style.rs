@@ -1,4 +1,4 @@
-//! Text for a terminal: colour, and values that stay on their line and cannot act on it.
+//! Text for a terminal gets colour, and values stay on their line and cannot act on it.
 
 use std::borrow::Cow;
 use std::fmt::Write;

@@ -1,4 +1,4 @@
-//! The stacks in a cluster that a command names.
+//! A command's targets are the stacks in a cluster that it names.
 
 use std::collections::HashSet;
 
@@ -88,7 +88,7 @@ impl Args {
     }
 }
 
-pub fn path(id: &ObjectId) -> String {
+pub(super) fn path(id: &ObjectId) -> String {
     Resource::known(&id.kind).path(&id.namespace, &id.name)
 }
 

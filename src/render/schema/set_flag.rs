@@ -1,4 +1,4 @@
-//! A `valuesFrom` entry with a `targetPath`, which Flux hands to Helm as `--set path=text`.
+//! Flux hands a `valuesFrom` entry with a `targetPath` to Helm as `--set path=text`.
 
 use std::str::Chars;
 use std::sync::Arc;
@@ -65,8 +65,17 @@ fn read_until(rest: &mut Chars, marks: &[char]) -> (String, Option<char>) {
 /// Helm refuses a path that leads through a value of another type.
 pub(super) fn assign(root: &mut Node, path: &Path, node: &Node) -> Option<()> {
     let mut held = Some(&*root);
-    for steps in path.steps().windows(2) {
-        held = held.and_then(|parent| steps[0].get(parent));
+    let is_empty_key =
+        node.as_str() == Some("") && matches!(path.steps().last(), Some(Step::Key(_)));
+    for (depth, steps) in path.steps().windows(2).enumerate() {
+        let parent = held;
+        held = parent.and_then(|parent| steps[0].get(parent));
+        // Helm adds no list item for a key without a value, only the list.
+        if is_empty_key && held.is_none() && matches!(steps[0], Step::Index(_)) {
+            let list = parent.cloned().unwrap_or(node.with_value(Value::List(Arc::default())));
+            let path = Path::from_iter(path.steps()[..depth].to_vec());
+            return values::merge_at(root, &path, &list, &[]).ok();
+        }
         match (&steps[0], &steps[1], held.map(|node| &node.value)) {
             (_, _, None) | (Step::Index(_), Step::Key(_), _) => {}
             (Step::Index(_), _, Some(Value::Null)) => {}

@@ -1,4 +1,4 @@
-//! Flux's artifacts, fetched from outside the cluster.
+//! The command line fetches Flux's artifacts from outside the cluster.
 
 use std::sync::{Arc, OnceLock};
 

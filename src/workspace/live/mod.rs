@@ -1,4 +1,4 @@
-//! A cluster as the user sees it. Each object is read once, and handed on as a manifest would be.
+//! A cluster is read with the user's rights. Each object is read once, and handed on as a manifest.
 
 mod artifacts;
 mod tunnel;

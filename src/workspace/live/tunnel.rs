@@ -1,4 +1,4 @@
-//! One connection to a Service, by a port-forward to one of its Pods.
+//! A tunnel makes one connection to a Service, by a port-forward to one of its Pods.
 
 use std::net::Ipv4Addr;
 use std::time::Duration;

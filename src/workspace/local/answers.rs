@@ -1,4 +1,4 @@
-//! What the manifests and checkouts give for each kind of need.
+//! Each need of a render is answered from the manifests, or else from the cluster.
 
 use std::borrow::Cow;
 use std::collections::BTreeSet;

@@ -1,4 +1,4 @@
-//! The artifact that Flux would build from a checkout, and what it would leave out on the way.
+//! An artifact is built from a checkout as Flux would build it, with a note of what is left out.
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};

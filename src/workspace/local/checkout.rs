@@ -1,4 +1,4 @@
-//! A directory that stands in for a Flux source, as it is or as it was.
+//! A checkout is a directory that stands in for a Flux source, as it is or as it was.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;

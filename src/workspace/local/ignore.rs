@@ -1,4 +1,4 @@
-//! Which files ignore rules leave out. Flux and Helm each have a dialect, and neither is Git's.
+//! Ignore rules leave files out. Flux and Helm each have a dialect, and neither is Git's.
 
 use std::str::Chars;
 

@@ -1,4 +1,4 @@
-//! Manifests by kind, namespace and name.
+//! The index finds manifests by kind, namespace and name.
 
 use std::collections::BTreeMap;
 

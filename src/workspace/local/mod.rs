@@ -1,4 +1,4 @@
-//! Stacks rendered from manifests and checkouts, and from a cluster for what those lack.
+//! Stacks are rendered from manifests and checkouts, and from a cluster for what those lack.
 
 mod answers;
 mod artifact;

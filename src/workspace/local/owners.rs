@@ -1,4 +1,4 @@
-//! Which stack writes an output that several name. In a cluster, the first to write it keeps it.
+//! Several stacks may name one output. In a cluster, the first to write it keeps it.
 
 use std::sync::Arc;
 

@@ -1,4 +1,4 @@
-//! Sets expanded offline, so that their objects stand among the manifests.
+//! Sets are expanded offline, so that their objects stand among the manifests.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! A Flux source's files, from the checkout that stands in for it or else from the cluster.
+//! A Flux source's files come from the checkout that stands in for it, or else from the cluster.
 
 use std::sync::Arc;
 

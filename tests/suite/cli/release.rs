@@ -77,7 +77,8 @@ fn the_text_at_a_target_path_is_read_as_flux_reads_it() {
     ns.apply(&release("web", &format!("{{{CHART}, values: {values}, valuesFrom: [{entry}]}}")));
     let texts = r#"x\,y  \{x}  x\\  x\  tru\e  "1\,2"  '1,c=2'  {}  {1,\,,\},null}  {x},c=007  {x}c=-1
         x,  ,c={1}  x,c.d[1]=+5  x,list[1].k=w,m.k=w,i=2  x,c\.d=e=f  Hello, world.  x,y  {x  x,,
-        x,i.c=1  x,m[0]=1  x,list[0].k=1  x,list[0][0]=1  "x'  "  9223372036854775808"#;
+        x,i.c=1  x,m[0]=1  x,list[0].k=1  x,list[0][0]=1  "x'  "  9223372036854775808
+        x,c[0].k=  x,list[1].k=  x,list[4].k=  x,c[1]="#;
     let texts = texts.lines().flat_map(|line| line.trim().split("  ")).chain(["", "1\n"]);
     let mut refused = 0;
     for text in texts {
