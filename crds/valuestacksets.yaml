@@ -314,7 +314,7 @@ spec:
               description: "What valfold last saw and did."
               properties:
                 conditions:
-                  description: "Ready, Reconciling, Stalled, Held and SourceStale."
+                  description: "Ready, and those of Reconciling, Stalled, Held, SourceStale and Outdated that are true."
                   items:
                     properties:
                       lastTransitionTime:

@@ -70,7 +70,7 @@ spec:
               description: "What valfold last saw and did."
               properties:
                 conditions:
-                  description: "Ready, Reconciling, Stalled and Outdated."
+                  description: "Ready, and those of Reconciling, Stalled, Held, SourceStale and Outdated that are true."
                   items:
                     properties:
                       lastTransitionTime:

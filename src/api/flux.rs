@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::{Conditions, Meta, Object, ObjectId, names};
+use super::{Conditions, Failure, Meta, Object, ObjectId, Reason, names};
 
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
 pub const HELM_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
@@ -25,6 +25,45 @@ pub struct SourceStatus {
     pub observed_generation: Option<i64>,
     pub conditions: Conditions,
     pub artifact: Option<Artifact>,
+}
+
+/// Whether a source's artifact may be used.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Availability {
+    Current,
+    /// It failed, with this message, and still serves its last artifact.
+    Stale(String),
+    /// It has no artifact, or only one from before an edit of its spec.
+    Unusable {
+        why: String,
+        failed: bool,
+    },
+}
+
+impl Availability {
+    /// Explains why the source has no usable artifact.
+    pub fn failure(&self, id: &ObjectId) -> Failure {
+        let why = if let Self::Unusable { why, .. } = self { why } else { "has no artifact" };
+        Failure::new(Reason::SourceNotReady, format!("{id} {why}; look at its status"))
+    }
+
+    pub fn of(generation: i64, status: &SourceStatus) -> Self {
+        let failure = status.conditions.ready().filter(|ready| ready.is_false());
+        let unusable = |state: &str, failed| {
+            let cause = failure.map(|ready| format!(" ({})", ready.message)).unwrap_or_default();
+            Self::Unusable { why: format!("{state}{cause}"), failed }
+        };
+        if status.artifact.is_none() {
+            unusable("has no artifact", false)
+        } else if status.conditions.is_true(names::STALLED) {
+            unusable("is stalled", true)
+        } else if status.observed_generation.is_some_and(|observed| observed != generation) {
+            let failed = failure.is_some_and(|ready| ready.observed_generation == generation);
+            unusable("has no artifact for its current spec", failed)
+        } else {
+            failure.map_or(Self::Current, |ready| Self::Stale(ready.message.clone()))
+        }
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

@@ -33,4 +33,5 @@ pub use stack::{
 };
 pub use status::{
     Condition, Conditions, HistoryEntry, Input, InputSource, OutputStatus, StackStatus,
+    StatusHeader,
 };

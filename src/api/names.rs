@@ -32,6 +32,8 @@ pub const GENERATED_BY: &str = "valfold.dev/generated-by";
 pub const GENERATOR_UID: &str = "valfold.dev/generator-uid";
 /// On a generated Secret and on its object: the last value of [`ROTATE`] that was handled.
 pub const GENERATED_FOR: &str = "valfold.dev/generated-for";
+/// On a generated Secret: a hash of each earlier value of [`ROTATE`] that it has answered.
+pub const ANSWERED: &str = "valfold.dev/answered";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 pub const READY: &str = "Ready";

@@ -7,7 +7,9 @@ use std::sync::Arc;
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
-/// Empty for the core group.
+use super::names;
+
+/// The core group has the empty name.
 pub fn group_of(api_version: &str) -> &str {
     api_version.split_once('/').map_or("", |(group, _)| group)
 }
@@ -88,6 +90,16 @@ pub struct Meta {
 impl Meta {
     pub fn id(&self, kind: &str) -> ObjectId {
         ObjectId::new(kind, &self.namespace, &self.name)
+    }
+
+    /// Drops the annotations that are not valfold's, since one of them can hold a whole Secret.
+    pub fn slim(mut self) -> Self {
+        self.annotations
+            .retain(|key, _| key.starts_with("valfold.dev/") || key == names::REQUESTED_AT);
+        if self.annotations.is_empty() {
+            self.annotations = Pairs::new();
+        }
+        self
     }
 
     pub fn annotation(&self, key: &str) -> Option<&str> {

@@ -7,11 +7,11 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
-use super::stack::{DEFAULT_REMOVAL_DELAY, DEFAULT_SETTLE};
+use super::stack::DEFAULT_REMOVAL_DELAY;
 use super::validate::{NAME_PATTERN, check_name, invalid, require};
 use super::{
-    Conditions, DeletionPolicy, Duration, Failure, InputSource, Object, ObjectId, ObjectsRef,
-    SourceKind, SourceRef, names,
+    DeletionPolicy, Duration, Failure, InputSource, Object, ObjectId, ObjectsRef, SourceKind,
+    SourceRef, StatusHeader, names,
 };
 
 const NO_SECRET: &str = "what a set makes is not secret, so it reads no Secret; name the Secret in a \
@@ -126,14 +126,8 @@ pub struct ResourcesFrom {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct SetStatus {
-    /// The generation that the conditions describe.
-    pub observed_generation: i64,
-    /// Ready, Reconciling, Stalled, Held and SourceStale.
-    #[serde(skip_serializing_if = "Conditions::is_empty")]
-    pub conditions: Conditions,
-    /// The last value of the annotation reconcile.fluxcd.io/requestedAt that was handled.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_handled_reconcile_at: Option<String>,
+    #[serde(flatten)]
+    pub header: StatusHeader,
     /// The last value of the annotation valfold.dev/force that was handled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_force_at: Option<String>,
@@ -178,11 +172,6 @@ pub struct Place {
 impl SetSpec {
     pub fn removal_delay(&self) -> time::Duration {
         self.removal_delay.map_or(DEFAULT_REMOVAL_DELAY, |delay| delay.0)
-    }
-
-    /// After an edit, and after an artifact.
-    pub fn settle(&self) -> (time::Duration, time::Duration) {
-        self.settle.map_or((DEFAULT_SETTLE, time::Duration::ZERO), |settle| (settle.0, settle.0))
     }
 
     pub fn source_refs(&self) -> impl Iterator<Item = &SourceRef> {

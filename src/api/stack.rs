@@ -9,7 +9,6 @@ use serde::{Deserialize, Serialize};
 use super::validate::{KEY_PATTERN, NAME_PATTERN, NAMESPACE_PATTERN};
 use super::{Duration, Layer, Object, ObjectId, SchemaRef, StackStatus, names};
 
-pub(super) const DEFAULT_SETTLE: time::Duration = time::Duration::from_millis(500);
 pub(super) const DEFAULT_REMOVAL_DELAY: time::Duration = time::Duration::from_secs(60);
 
 pub type ValueStack = Object<StackSpec, StackStatus>;
@@ -70,14 +69,6 @@ impl StackSpec {
 
     pub fn removal_delay(&self) -> time::Duration {
         self.removal_delay.map_or(DEFAULT_REMOVAL_DELAY, |delay| delay.0)
-    }
-
-    pub fn settle_after_edit(&self) -> time::Duration {
-        self.settle.map_or(DEFAULT_SETTLE, |settle| settle.0)
-    }
-
-    pub fn settle_after_artifact(&self) -> time::Duration {
-        self.settle.map_or(time::Duration::ZERO, |settle| settle.0)
     }
 
     pub fn all_layers(&self) -> impl Iterator<Item = &Layer> {

@@ -7,18 +7,26 @@ use serde::{Deserialize, Serialize};
 
 use super::{ObjectId, OutputKind, SourceKind, names};
 
-/// What valfold last saw and did.
+/// The fields that Flux expects in the status of every kind.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
-pub struct StackStatus {
+pub struct StatusHeader {
     /// The generation that the conditions describe.
     pub observed_generation: i64,
-    /// Ready, Reconciling, Stalled, Held and SourceStale.
+    /// Ready, and those of Reconciling, Stalled, Held, SourceStale and Outdated that are true.
     #[serde(skip_serializing_if = "Conditions::is_empty")]
     pub conditions: Conditions,
     /// The last value of the annotation reconcile.fluxcd.io/requestedAt that was handled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_reconcile_at: Option<String>,
+}
+
+/// What valfold last saw and did.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct StackStatus {
+    #[serde(flatten)]
+    pub header: StatusHeader,
     /// The last value of the annotation valfold.dev/force that was handled.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub last_handled_force_at: Option<String>,

@@ -99,7 +99,7 @@ fn is_in_output(
     status: &StackStatus,
     local: &Local,
 ) -> Result<bool, Failure> {
-    let (home, ready) = (&stack.metadata.namespace, status.conditions.ready());
+    let (home, ready) = (&stack.metadata.namespace, status.header.conditions.ready());
     let source = InputSource::new(id, home);
     let find = |inputs: &[Input]| inputs.iter().find(|input| input.source == source).cloned();
     let reads_it = |layer: &Layer| layer.read(home) == Some(Read::Source(id.clone()));

@@ -51,6 +51,12 @@ impl ApiError {
         self.code == Some(403)
     }
 
+    /// etcd's refusal of a large object comes as a fault of the server.
+    pub fn is_too_large(&self) -> bool {
+        self.code == Some(413)
+            || ["too large", "larger than max"].iter().any(|it| self.message.contains(it))
+    }
+
     /// Whether the server looked at the request and said no.
     pub fn is_refusal(&self) -> bool {
         self.code.is_some_and(|code| code < 500 && code != 429)
@@ -183,6 +189,12 @@ impl Api {
                 return Ok(Some(items));
             }
         }
+    }
+
+    /// The version that the server's storage has reached.
+    pub async fn latest_version(&self, collection: &str) -> Result<u64, ApiError> {
+        let url = format!("{collection}?limit=1");
+        Ok(self.call::<Raw>(Method::GET, &url, METADATA_LIST, None).await?.version())
     }
 
     /// Answers with the new metadata.

@@ -1,20 +1,16 @@
-//! Talking to the API server: calls, watches, who depends on what, and whose turn it is.
+//! Talking to the API server: calls, stores that watches feed, and the lease. It holds no policy.
 
 mod client;
-pub mod foreign;
-pub mod index;
-pub mod kinds;
+mod decoded;
 pub mod lease;
-mod queue;
-mod releases;
+mod objects;
 mod resource;
 mod store;
 mod watch;
 
 pub use client::{Api, ApiError, Detail};
-pub use index::{Index, Interest};
-pub use queue::{Queue, Wake, Wakes};
-pub use releases::Releases;
+pub use decoded::Decoded;
+pub use objects::{Account, find_resource, read_objects};
 pub use resource::{Raw, Resource};
 pub use store::{Change, Listener, Scope, Store, Watched};
 pub use watch::{Health, Watch};

@@ -26,10 +26,11 @@ impl Resource {
     /// A kind that valfold knows without discovery: its own, Flux's, and a few of Kubernetes'.
     pub fn known(kind: &str) -> Self {
         let api_version = match kind {
-            names::SECRET | names::CONFIG_MAP | "Pod" | "Service" => "v1",
+            names::SECRET | names::CONFIG_MAP | "Pod" | "Service" | "ReplicationController" => "v1",
             names::HELM_RELEASE => flux::HELM_API_VERSION,
             names::KUSTOMIZATION => flux::KUSTOMIZE_API_VERSION,
-            "Deployment" | "StatefulSet" | "DaemonSet" => "apps/v1",
+            "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
+            "Job" | "CronJob" => "batch/v1",
             "Application" => "argoproj.io/v1alpha1",
             _ if SourceKind::is_flux(kind) => flux::SOURCE_API_VERSION,
             _ => names::API_VERSION,
@@ -98,6 +99,6 @@ impl From<Meta> for Raw {
     }
 }
 
-pub(super) fn decode_part<T: DeserializeOwned>(json: Option<&str>) -> serde_json::Result<T> {
+fn decode_part<T: DeserializeOwned>(json: Option<&str>) -> serde_json::Result<T> {
     serde_json::from_str(json.unwrap_or("{}"))
 }

@@ -30,7 +30,7 @@ pub struct Change<'a, T> {
     pub new: Option<&'a T>,
 }
 
-/// Called in order, with the store locked: it must not use this store.
+/// A listener is called in order, with the store locked, so it must not use this store.
 pub type Listener<T> = Box<dyn Fn(Change<'_, T>) + Send + Sync>;
 
 /// Which objects a store holds. Empty means all.
@@ -102,9 +102,9 @@ impl<T: Watched> Store<T> {
         found.map(|(id, entry)| (id.clone(), entry.value.clone())).collect()
     }
 
-    /// The object as it was at `since` or later. Everyone woken by one event shares one request.
-    pub async fn read(&self, id: &ObjectId, since: Instant) -> Result<Option<Arc<T>>, ApiError> {
-        if !self.is_confirmed(id, since) {
+    /// The object as it was at `as_of` or later. Everyone woken by one event shares one request.
+    pub async fn read(&self, id: &ObjectId, as_of: Instant) -> Result<Option<Arc<T>>, ApiError> {
+        if !self.is_confirmed(id, as_of) {
             let asked_at = Instant::now();
             let found = self.api.get(&self.path(id), T::DETAIL).await?;
             self.confirm(id, found, asked_at);
@@ -112,8 +112,8 @@ impl<T: Watched> Store<T> {
         Ok(self.get(id))
     }
 
-    pub fn is_confirmed(&self, id: &ObjectId, since: Instant) -> bool {
-        self.state.lock().current_as_of >= Some(since) || self.confirmed.get(id) >= Some(since)
+    pub fn is_confirmed(&self, id: &ObjectId, as_of: Instant) -> bool {
+        self.state.lock().current_as_of >= Some(as_of) || self.confirmed.get(id) >= Some(as_of)
     }
 
     /// Takes in the answer to a request that started at `asked_at`.
@@ -129,10 +129,15 @@ impl<T: Watched> Store<T> {
     pub fn observe(&self, raw: Raw) {
         let id = raw.metadata.id(&self.resource.kind);
         let mut state = self.state.lock();
-        // Only the watch knows whether an object is in the shard.
-        let is_news = self.scope.selector.is_empty() && self.deleted.get(&id) < Some(raw.version());
-        if is_news || state.objects.contains_key(&id) {
+        let seen_at = state.objects.get(&id).map(|entry| entry.seen_at);
+        let is_shard = !self.scope.selector.is_empty();
+        if seen_at.is_some() || (!is_shard && self.deleted.get(&id) < Some(raw.version())) {
             self.put(&mut state, &id, raw, false);
+        }
+        // Only the watch knows whether an object is in the shard, so a call proves nothing to a list.
+        if let (true, Some(entry), Some(seen_at)) = (is_shard, state.objects.get_mut(&id), seen_at)
+        {
+            entry.seen_at = seen_at;
         }
     }
 
@@ -177,7 +182,9 @@ impl<T: Watched> Store<T> {
         let (id, version) = (raw.metadata.id(&self.resource.kind), raw.version());
         if deleted {
             self.deleted.insert(id.clone(), version);
-            self.remove_if(&id, |entry| entry.version <= version);
+            // An object that has left the shard still answers calls, with ever newer versions.
+            let is_shard = !self.scope.selector.is_empty();
+            self.remove_if(&id, |entry| is_shard || entry.version <= version);
             self.state.lock().advance(version);
             return;
         }
@@ -226,3 +233,6 @@ impl<T> State<T> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -61,10 +61,11 @@ impl Watch {
                 on_attempt(health);
                 sender.send_replace(health) != health
             };
+            let mut feed = Feed::new(&store, reconnect);
             let mut delay = FIRST_RETRY;
             loop {
                 let started = Instant::now();
-                let error = follow(&store, reconnect, || _ = report(Health::Synced)).await;
+                let error = feed.follow(|| _ = report(Health::Synced)).await;
                 let health = match error.code {
                     Some(404) => Health::NoSuchKind,
                     Some(403) => Health::Forbidden,
@@ -72,6 +73,9 @@ impl Watch {
                 };
                 if health == Health::NoSuchKind {
                     store.list_ended(Instant::now());
+                }
+                if health != Health::Failing {
+                    feed = Feed::new(&store, reconnect);
                 }
                 if report(health) {
                     tracing::info!(kind = store.resource.kind, ?health, %error, "watch will retry");
@@ -96,40 +100,75 @@ impl Watch {
     }
 }
 
-/// Lists and then watches until anything fails. Starting over from a list closes every gap.
-async fn follow<T: Watched>(
-    store: &Store<T>,
+/// A list and the watch after it. After an error it resumes where it was, if the server still can.
+struct Feed<'a, T> {
+    store: &'a Store<T>,
     reconnect: Option<u32>,
-    on_synced: impl Fn(),
-) -> ApiError {
-    let mut config = watcher::Config { timeout: reconnect, ..Default::default() };
-    if !store.scope.selector.is_empty() {
-        config = config.labels(&store.scope.selector);
-    }
-    let mut events = match T::DETAIL {
-        Detail::Metadata => events::<true, T>(store, config.page_size(PAGE_SIZE)),
-        Detail::Whole => events::<false, T>(store, config.page_size(2 * PAGE_SIZE)),
-    };
-    let mut list_started = Instant::now();
-    let error = loop {
-        match events.next().await {
-            Some(Ok(Event::Init)) => list_started = Instant::now(),
-            Some(Ok(Event::InitApply(raw))) => store.listed(raw),
-            Some(Ok(Event::InitDone)) => {
-                store.list_ended(list_started);
-                on_synced();
-            }
-            Some(Ok(Event::Apply(raw))) => store.watched(raw, false),
-            Some(Ok(Event::Delete(raw))) => store.watched(raw, true),
-            Some(Err(error)) => break error,
-            None => break watcher::Error::NoResourceVersion,
+    events: BoxStream<'static, watcher::Result<Event<Raw>>>,
+    is_listed: bool,
+    newest_version: u64,
+}
+
+impl<'a, T: Watched> Feed<'a, T> {
+    fn new(store: &'a Store<T>, reconnect: Option<u32>) -> Self {
+        let mut config = watcher::Config { timeout: reconnect, ..Default::default() };
+        if !store.scope.selector.is_empty() {
+            config = config.labels(&store.scope.selector);
         }
-    };
-    match error {
-        watcher::Error::InitialListFailed(error)
-        | watcher::Error::WatchStartFailed(error)
-        | watcher::Error::WatchFailed(error) => error.into(),
-        other => ApiError { code: None, message: other.to_string() },
+        let events = match T::DETAIL {
+            Detail::Metadata => events::<true, T>(store, config.page_size(PAGE_SIZE)),
+            Detail::Whole => events::<false, T>(store, config.page_size(2 * PAGE_SIZE)),
+        };
+        Self { store, reconnect, events, is_listed: false, newest_version: 0 }
+    }
+
+    /// Feeds the store until anything fails.
+    async fn follow(&mut self, on_synced: impl Fn()) -> ApiError {
+        let store = self.store;
+        if self.is_listed {
+            match store
+                .api
+                .latest_version(&store.resource.collection_path(&store.scope.namespace))
+                .await
+            {
+                Ok(latest) if latest >= self.newest_version => on_synced(),
+                // After a restore of etcd, a watch would wait in silence for a version to come again.
+                Ok(_) => *self = Self::new(store, self.reconnect),
+                Err(error) => return error,
+            }
+        }
+        let mut list_started = Instant::now();
+        let error = loop {
+            let event = match self.events.next().await {
+                Some(Ok(event)) => event,
+                Some(Err(error)) => break error,
+                None => break watcher::Error::NoResourceVersion,
+            };
+            if let Event::InitApply(raw) | Event::Apply(raw) | Event::Delete(raw) = &event {
+                self.newest_version = self.newest_version.max(raw.version());
+            }
+            match event {
+                Event::Init => (list_started, self.is_listed) = (Instant::now(), false),
+                Event::InitApply(raw) => store.listed(raw),
+                Event::InitDone => {
+                    store.list_ended(list_started);
+                    self.is_listed = true;
+                    on_synced();
+                }
+                Event::Apply(raw) => store.watched(raw, false),
+                Event::Delete(raw) => store.watched(raw, true),
+            }
+        };
+        let is_expired = matches!(&error, watcher::Error::WatchError(status) if status.code == 410);
+        if is_expired || !self.is_listed {
+            *self = Self::new(store, self.reconnect);
+        }
+        match error {
+            watcher::Error::InitialListFailed(error)
+            | watcher::Error::WatchStartFailed(error)
+            | watcher::Error::WatchFailed(error) => error.into(),
+            other => ApiError { code: None, message: other.to_string() },
+        }
     }
 }
 
@@ -179,7 +218,7 @@ impl<const METADATA: bool> kube::Resource for Wire<METADATA> {
     }
 
     fn group((resource, _): &Self::DynamicType) -> Cow<'_, str> {
-        resource.api_version.split_once('/').map_or("", |(group, _)| group).into()
+        crate::api::group_of(&resource.api_version).into()
     }
 
     fn version((resource, _): &Self::DynamicType) -> Cow<'_, str> {

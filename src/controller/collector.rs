@@ -1,39 +1,37 @@
-//! Deletes outputs that no stack writes, once no HelmRelease or Pod has named them for a while.
+//! Deletes outputs that no stack writes, once nothing has read or named them for a while.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use parking_lot::Mutex;
 use serde_json::Value;
 
 use super::context::Context;
-use super::stack::Stored;
+use super::watches::{WatchedSet, WatchedStack};
 use crate::api::flux::ReleaseSpec;
-use crate::api::{Meta, ObjectId, StackSpec, StackStatus, names};
-use crate::cluster::kinds::Decoded;
+use crate::api::{Meta, ObjectId, Read, names};
 use crate::cluster::{ApiError, Change, Detail, Raw, Resource, Scope, Store, Watch, Watched};
 use crate::plan::output::Managed;
 
 const SWEEPS_PER_TTL: u32 = 5;
 const OUTPUT_KINDS: [&str; 2] = [names::SECRET, names::CONFIG_MAP];
+/// These can start a Pod later, although they have none now.
+const WORKLOAD_KINDS: [&str; 7] = [
+    "Deployment",
+    "StatefulSet",
+    "DaemonSet",
+    "ReplicaSet",
+    "ReplicationController",
+    "Job",
+    "CronJob",
+];
 
-/// The outputs that no stack writes, each with when it was last named. A restart starts them anew.
-#[derive(Default)]
-pub struct Unused(Mutex<HashMap<ObjectId, Instant>>);
+type Outputs = BTreeMap<ObjectId, Arc<Meta>>;
 
-impl Unused {
-    pub fn touch(&self, id: &ObjectId) {
-        if let Some(named_at) = self.0.lock().get_mut(id) {
-            *named_at = Instant::now();
-        }
-    }
-}
+/// The names of the Secrets and ConfigMaps that a Pod or a workload uses.
+struct NamesInUse(BTreeSet<String>);
 
-/// The names of the Secrets and ConfigMaps that a Pod uses.
-struct PodInputs(BTreeSet<String>);
-
-impl Watched for PodInputs {
+impl Watched for NamesInUse {
     fn decode(raw: Raw, _: Option<&Self>) -> Self {
         let mut names = BTreeSet::new();
         collect_names(&raw.spec().unwrap_or_default(), false, &mut names);
@@ -61,13 +59,12 @@ fn collect_names(value: &Value, is_reference: bool, names: &mut BTreeSet<String>
 
 struct Collector<'a> {
     cx: &'a Context,
-    stacks: &'a Store<Stored>,
     /// Pods are watched only where an output is unused, so that a short-lived one counts too.
-    pods: HashMap<String, (Arc<Store<PodInputs>>, Watch)>,
+    pods: HashMap<String, (Arc<Store<NamesInUse>>, Watch)>,
 }
 
-pub async fn run(cx: &Context, stacks: &Store<Stored>) {
-    let mut collector = Collector { cx, stacks, pods: HashMap::new() };
+pub async fn run(cx: &Context) {
+    let mut collector = Collector { cx, pods: HashMap::new() };
     let period = (cx.options.unused_output_ttl.0 / SWEEPS_PER_TTL).max(Duration::from_millis(100));
     loop {
         tokio::time::sleep(period).await;
@@ -77,66 +74,59 @@ pub async fn run(cx: &Context, stacks: &Store<Stored>) {
 
 impl Collector<'_> {
     async fn sweep(&mut self) {
-        let mut unused = BTreeMap::new();
-        for (namespace, outputs) in self.candidates() {
-            match self.not_written(&namespace, outputs).await {
-                Ok(outputs) if outputs.is_empty() => {}
-                Ok(outputs) => _ = unused.insert(namespace, outputs),
-                Err(error) => {
-                    tracing::debug!(namespace, %error, "cannot tell which outputs are unused")
-                }
-            }
+        let unused = self.unused().await.unwrap_or_else(|error| {
+            tracing::debug!(%error, "cannot tell which outputs are unused");
+            Outputs::new()
+        });
+        self.cx.watches.unused.track(unused.keys());
+        let mut by_namespace = BTreeMap::<_, Outputs>::new();
+        for (id, meta) in unused {
+            by_namespace.entry(id.namespace.clone()).or_default().insert(id, meta);
         }
-        self.pods.retain(|namespace, _| unused.contains_key(namespace));
-        {
-            let mut clocks = self.cx.unused.0.lock();
-            let ids = unused.values().flat_map(BTreeMap::keys);
-            *clocks =
-                ids.map(|id| (id.clone(), *clocks.get(id).unwrap_or(&Instant::now()))).collect();
-        }
-        for (namespace, outputs) in unused {
+        self.pods.retain(|namespace, _| by_namespace.contains_key(namespace));
+        for (namespace, outputs) in by_namespace {
             if let Err(error) = self.delete_expired(&namespace, outputs).await {
                 tracing::warn!(namespace, %error, "cannot delete unused outputs");
             }
         }
     }
 
-    /// Outputs that no stack of this process reads or writes, by namespace.
-    fn candidates(&self) -> BTreeMap<String, BTreeMap<ObjectId, Arc<Meta>>> {
-        let mut candidates = BTreeMap::<_, BTreeMap<_, _>>::new();
-        for kind in OUTPUT_KINDS {
-            let ours = [names::STACK, names::TOKEN, names::MANAGED];
-            let is_output = |meta: &Meta| ours.iter().all(|key| meta.annotation(key).is_some());
-            for (id, meta) in self.cx.sources.objects(kind).find_all(is_output) {
-                if !self.cx.index.has_subscribers(&id) && !Managed::of(&meta).orphan {
-                    candidates.entry(id.namespace.clone()).or_default().insert(id, meta);
-                }
-            }
+    /// Finds the outputs that no stack writes and no stack or set reads. It asks the API server,
+    /// which also knows other shards, and fails once the stacks' CRD is uninstalled.
+    async fn unused(&self) -> Result<Outputs, ApiError> {
+        let ours = [names::STACK, names::TOKEN, names::MANAGED];
+        let is_output = |meta: &Meta| ours.iter().all(|key| meta.annotation(key).is_some());
+        let found = OUTPUT_KINDS.map(|kind| self.cx.watches.objects(kind).find_all(is_output));
+        let mut outputs: Outputs = found.into_iter().flatten().collect();
+        outputs.retain(|id, meta| {
+            !self.cx.index.has_subscribers(&id.into()) && !Managed::of(meta).orphan
+        });
+        if outputs.is_empty() {
+            return Ok(outputs);
         }
-        candidates
-    }
-
-    /// Asks the API server, which also knows other shards, and fails once the CRD is uninstalled.
-    async fn not_written(
-        &self,
-        namespace: &str,
-        mut outputs: BTreeMap<ObjectId, Arc<Meta>>,
-    ) -> Result<BTreeMap<ObjectId, Arc<Meta>>, ApiError> {
-        for raw in self.list(&self.stacks.resource, namespace).await? {
-            let Decoded { object: stack, problem } =
-                Decoded::<StackSpec, StackStatus>::decode(raw, None);
+        let everywhere = &self.cx.shard.namespace;
+        for raw in self.list(names::VALUE_STACK, everywhere).await? {
+            let WatchedStack { object: stack, problem } = Watched::decode(raw, None);
+            let Meta { namespace: home, name, .. } = &stack.metadata;
             if problem.is_some() {
-                outputs
-                    .retain(|_, meta| meta.annotation(names::STACK) != Some(&stack.metadata.name));
+                outputs.retain(|id, meta| {
+                    id.namespace != *home || meta.annotation(names::STACK) != Some(name)
+                });
             }
-            let last = stack.status.output.iter();
-            let last =
-                last.map(|output| ObjectId::new(output.kind.as_str(), namespace, &output.name));
-            let read = stack.spec.all_layers().filter_map(|layer| layer.source_ref.as_ref());
-            for id in last.chain(read.map(|source| source.id(namespace))).chain([stack.output_id()])
-            {
-                outputs.remove(&id);
-            }
+            let last = stack
+                .status
+                .output
+                .iter()
+                .map(|it| ObjectId::new(it.kind.as_str(), home, &it.name));
+            let last_read = stack.status.inputs.iter().filter_map(|input| input.source.id(home));
+            let used = last.chain(last_read).chain([stack.output_id()]).map(Read::Source);
+            used.chain(stack.reads()).for_each(|read| spare(&mut outputs, &read));
+        }
+        for raw in self.list_if_served(names::VALUE_STACK_SET, everywhere).await? {
+            WatchedSet::decode(raw, None)
+                .object
+                .reads()
+                .for_each(|read| spare(&mut outputs, &read));
         }
         Ok(outputs)
     }
@@ -144,40 +134,37 @@ impl Collector<'_> {
     async fn delete_expired(
         &mut self,
         namespace: &str,
-        mut outputs: BTreeMap<ObjectId, Arc<Meta>>,
+        mut outputs: Outputs,
     ) -> Result<(), ApiError> {
-        let cx = self.cx;
+        let (cx, unused) = (self.cx, &self.cx.watches.unused);
+        let in_workloads = self.names_in(&WORKLOAD_KINDS, namespace).await?;
         let (pods, watch) =
             self.pods.entry(namespace.to_owned()).or_insert_with(|| watch_pods(cx, namespace));
         for id in outputs.keys() {
-            let in_pod = || !pods.find_all(|pod| pod.0.contains(&id.name)).is_empty();
-            if !watch.is_complete() || !cx.releases.consumers(id).is_empty() || in_pod() {
-                cx.unused.touch(id);
+            if !watch.is_complete()
+                || in_workloads.contains(&id.name)
+                || !cx.watches.releases.consumers(id).is_empty()
+                || !pods.find_all(|pod| pod.0.contains(&id.name)).is_empty()
+            {
+                unused.named(id);
             }
         }
-        let ttl = cx.options.unused_output_ttl.0;
-        outputs.retain(|id, _| cx.unused.0.lock().get(id).is_some_and(|at| at.elapsed() >= ttl));
+        outputs.retain(|id, _| unused.is_older_than(id, cx.options.unused_output_ttl.0));
         if outputs.is_empty() {
             return Ok(());
         }
 
         // A watch can lag, and a deletion cannot be undone.
-        let mut named = BTreeSet::new();
-        for pod in self.list(&Resource::known("Pod"), namespace).await? {
-            named.extend(PodInputs::decode(pod, None).0);
-        }
-        let releases = match self.list(&cx.releases.store.resource, namespace).await {
-            Err(error) if error.is_not_found() => Vec::new(),
-            releases => releases?,
-        };
+        let mut named = self.names_in(&["Pod"], namespace).await?;
+        let releases = self.list_if_served(names::HELM_RELEASE, namespace).await?;
         let specs = releases.iter().filter_map(|release| release.spec::<ReleaseSpec>().ok());
         named.extend(specs.flat_map(|spec| spec.values_from).map(|reference| reference.name));
         for (id, meta) in outputs {
             if named.contains(&id.name) {
-                cx.unused.touch(&id);
-            } else if cx.may_write() {
+                unused.named(&id);
+            } else if cx.check_lease().is_ok() {
                 cx.api
-                    .delete(&cx.sources.objects(&id.kind).path(&id), &meta.resource_version)
+                    .delete(&cx.watches.objects(&id.kind).path(&id), &meta.resource_version)
                     .await?;
                 tracing::info!(output = %id, "deleted an unused output");
             }
@@ -185,18 +172,45 @@ impl Collector<'_> {
         Ok(())
     }
 
-    async fn list(&self, resource: &Resource, namespace: &str) -> Result<Vec<Raw>, ApiError> {
-        self.cx.api.list(&resource.collection_path(namespace), "", Detail::Whole).await
+    async fn names_in(
+        &self,
+        kinds: &[&str],
+        namespace: &str,
+    ) -> Result<BTreeSet<String>, ApiError> {
+        let lists =
+            futures::future::try_join_all(kinds.iter().map(|kind| self.list(kind, namespace)));
+        Ok(lists
+            .await?
+            .into_iter()
+            .flatten()
+            .flat_map(|raw| NamesInUse::decode(raw, None).0)
+            .collect())
+    }
+
+    async fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Raw>, ApiError> {
+        self.cx.api.list(&Resource::known(kind).collection_path(namespace), "", Detail::Whole).await
+    }
+
+    async fn list_if_served(&self, kind: &str, namespace: &str) -> Result<Vec<Raw>, ApiError> {
+        let found = self.list(kind, namespace).await;
+        found.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
     }
 }
 
-fn watch_pods(cx: &Context, namespace: &str) -> (Arc<Store<PodInputs>>, Watch) {
-    let unused = cx.unused.clone();
-    let listener = move |Change { id, old, new }: Change<'_, PodInputs>| {
+fn spare(outputs: &mut Outputs, read: &Read) {
+    match read {
+        Read::Source(id) => _ = outputs.remove(id),
+        _ => outputs.retain(|id, meta| !read.covers(id, &meta.labels)),
+    }
+}
+
+fn watch_pods(cx: &Context, namespace: &str) -> (Arc<Store<NamesInUse>>, Watch) {
+    let unused = cx.watches.unused.clone();
+    let listener = move |Change { id, old, new }: Change<'_, NamesInUse>| {
         for name in old.iter().chain(&new).flat_map(|pod| &pod.0) {
             OUTPUT_KINDS
                 .iter()
-                .for_each(|kind| unused.touch(&ObjectId::new(kind, &id.namespace, name)));
+                .for_each(|kind| unused.named(&ObjectId::new(kind, &id.namespace, name)));
         }
     };
     let scope = Scope { namespace: namespace.to_owned(), ..Scope::default() };

@@ -39,10 +39,12 @@ const FLUSH_TIMEOUT: Duration = Duration::from_secs(3);
 /// Something that happened to one of our objects. It must hold no secret value.
 pub struct Notice {
     pub about: Addressee,
-    /// The consumers. Flux's Alerts get the notice in their name too, and a warning becomes an
+    /// Flux's Alerts get the notice in the name of these consumers too, and a warning becomes an
     /// Event on each.
     pub releases: Vec<Addressee>,
     pub warning: bool,
+    /// Whether it tells that the object has begun, or ceased, to fail.
+    pub is_health: bool,
     pub reason: String,
     pub message: String,
     pub revision: Option<String>,
@@ -195,7 +197,7 @@ impl Queue {
         let _turn = self.sending.lock().await;
         let Some(entry) = self.oldest() else { return false };
         let sent = timeout(CALL_TIMEOUT, self.destination.send(&entry)).await;
-        match sent.unwrap_or_else(|_| Err(Failure::passing("no answer in time"))) {
+        match sent.unwrap_or_else(|_| Err(SendError::passing("no answer in time"))) {
             Ok(()) => {}
             Err(failure) if failure.may_pass && entry.queued.elapsed() < RETRY_FOR => {
                 let to = self.destination.name();
@@ -214,12 +216,12 @@ impl Queue {
     }
 }
 
-struct Failure {
+struct SendError {
     cause: String,
     may_pass: bool,
 }
 
-impl Failure {
+impl SendError {
     fn passing(cause: impl ToString) -> Self {
         Self { cause: cause.to_string(), may_pass: true }
     }
@@ -238,7 +240,7 @@ impl Destination {
         }
     }
 
-    async fn send(&self, entry: &Entry) -> Result<(), Failure> {
+    async fn send(&self, entry: &Entry) -> Result<(), SendError> {
         for (index, (object, message)) in entry.notice.addressed().enumerate() {
             match self {
                 Self::Kubernetes(_) if index > 0 && !entry.notice.warning => break,
@@ -277,16 +279,16 @@ fn kubernetes_event(entry: &Entry, index: usize, about: &ObjectReference, text: 
     }
 }
 
-async fn create(client: &kube::Client, event: &Event) -> Result<(), Failure> {
+async fn create(client: &kube::Client, event: &Event) -> Result<(), SendError> {
     let namespace = event.metadata.namespace.as_deref().unwrap_or_default();
     match Api::namespaced(client.clone(), namespace).create(&PostParams::default(), event).await {
         Ok(_) => Ok(()),
         Err(kube::Error::Api(status)) if status.is_already_exists() => Ok(()),
-        Err(kube::Error::Api(status)) => Err(Failure {
+        Err(kube::Error::Api(status)) => Err(SendError {
             may_pass: status.code == 429 || status.code >= 500,
             cause: status.message,
         }),
-        Err(error) => Err(Failure::passing(error)),
+        Err(error) => Err(SendError::passing(error)),
     }
 }
 
@@ -299,8 +301,11 @@ fn flux_event(entry: &Entry, about: &ObjectReference, text: &str) -> String {
             .into_iter()
             .filter_map(|(key, value)| Some((format!("{}/{key}", group?), value.clone()?.into())))
             .collect();
+    // Pagers open an incident on an error and resolve it on any other event, both by this uid. So a
+    // release's own is never used, and only a recovery resolves a failure.
+    let uid = format!("{}{}", notice.about.uid, if notice.is_health { "-health" } else { "" });
     json!({
-        "involvedObject": about,
+        "involvedObject": ObjectReference { uid: Some(uid), ..about.clone() },
         "severity": if notice.warning { "error" } else { "info" },
         "timestamp": Time(entry.time),
         "reason": notice.reason,
@@ -311,15 +316,15 @@ fn flux_event(entry: &Entry, about: &ObjectReference, text: &str) -> String {
     .to_string()
 }
 
-async fn post(http: &reqwest::Client, url: &str, body: String) -> Result<(), Failure> {
+async fn post(http: &reqwest::Client, url: &str, body: String) -> Result<(), SendError> {
     let request = http.post(url).header(http::header::CONTENT_TYPE, "application/json").body(body);
-    let response = request.send().await.map_err(|error| Failure {
+    let response = request.send().await.map_err(|error| SendError {
         may_pass: !error.is_builder(),
         cause: error.without_url().to_string(),
     })?;
     match response.status() {
         // Flux answers a duplicate with 429.
         status if status.is_success() || status == http::StatusCode::TOO_MANY_REQUESTS => Ok(()),
-        status => Err(Failure { may_pass: status.is_server_error(), cause: status.to_string() }),
+        status => Err(SendError { may_pass: status.is_server_error(), cause: status.to_string() }),
     }
 }

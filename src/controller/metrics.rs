@@ -55,7 +55,7 @@ impl Metrics {
     ) {
         let mut records = self.records.lock();
         let object = records.objects.entry(Key::new(id)).or_default();
-        object.state = Some(State { reason: ready_reason.into(), held, stale, suspended });
+        object.state = Some(Readiness { reason: ready_reason.into(), held, stale, suspended });
         // Counters that start at zero let `increase` see the first publish.
         records.writes.entry(id.namespace.as_str().into()).or_default();
     }
@@ -120,11 +120,11 @@ impl Key {
 struct Object {
     seconds: f64,
     passes: [u64; BUCKETS.len()],
-    state: Option<State>,
+    state: Option<Readiness>,
 }
 
 #[derive(Clone, Debug)]
-struct State {
+struct Readiness {
     reason: SmolStr,
     held: bool,
     stale: bool,
@@ -198,7 +198,7 @@ impl Scrape {
         Ok(())
     }
 
-    fn states(&self) -> impl Iterator<Item = (&Key, &State)> {
+    fn states(&self) -> impl Iterator<Item = (&Key, &Readiness)> {
         self.records.objects.iter().filter_map(|(key, object)| Some((key, object.state.as_ref()?)))
     }
 
@@ -219,7 +219,7 @@ impl Scrape {
         page: &mut DescriptorEncoder,
         name: &str,
         help: &str,
-        is_true: fn(&State) -> bool,
+        is_true: fn(&Readiness) -> bool,
     ) -> fmt::Result {
         let mut family = page.encode_descriptor(name, help, None, MetricType::Gauge)?;
         for (key, _) in self.states().filter(|(_, state)| is_true(state)) {

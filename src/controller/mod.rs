@@ -1,20 +1,23 @@
 //! The controller: starts the watches, wins the lease, and runs each kind's passes until told to stop.
 
-mod appliers;
 mod collector;
 mod context;
 mod credential;
-pub mod events;
+mod events;
 mod heavy;
+mod index;
 mod inputs;
-pub mod logging;
-pub mod metrics;
+mod logging;
+mod metrics;
 mod options;
-pub mod probes;
-mod restraint;
+mod probes;
+mod queue;
+mod reporter;
+mod runner;
 mod set;
 mod stack;
-mod subject;
+mod watches;
+mod writers;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -25,10 +28,12 @@ use tokio::signal::unix::{SignalKind, signal};
 
 pub use options::Options;
 
+use crate::api::names;
 use crate::cluster::{Health, Watch, lease};
 use context::Context;
+use queue::Queue;
 
-const SHUTDOWN_PATIENCE: Duration = Duration::from_secs(5);
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const HOUSEKEEPING: Duration = Duration::from_secs(30);
 
 pub async fn run(options: Options) -> Result<(), String> {
@@ -41,14 +46,11 @@ pub async fn run(options: Options) -> Result<(), String> {
         format!("cannot find a cluster: {error}; run in a Pod, or set KUBECONFIG")
     })?;
     let cx = Context::new(options, config.clone())?;
-    let stacks = stack::Stacks::new(&cx);
-    let credentials = credential::Credentials::new(&cx);
+    let credentials = credential::reconcilers(&cx);
 
-    // Without these, a pass would take a missing stack or consumer for granted.
-    let essential = Arc::new([Watch::start(&stacks.store), Watch::start(&cx.releases.store)]);
-    let mut others = cx.sources.watch();
-    others.extend(credentials.watch());
-    others.push(Watch::start(&cx.sets.store));
+    let essential = Arc::new(cx.watches.start_essential());
+    let mut others = cx.watches.start_others();
+    others.extend(credentials.iter().map(credential::Credentials::watch));
     serve_probes(&cx, essential.clone()).await?;
 
     let leadership = tokio::select! {
@@ -64,11 +66,11 @@ pub async fn run(options: Options) -> Result<(), String> {
 
     let work = async {
         tokio::join!(
-            stacks.clone().run(),
-            credentials.run(),
-            set::run(&cx),
-            collector::run(&cx, &stacks.store),
-            cx.events.run(|| cx.index.is_busy()),
+            runner::run(&cx, names::VALUE_STACK, stack::Stacks::new(&cx)),
+            runner::run(&cx, names::VALUE_STACK_SET, set::Sets::new(&cx)),
+            join_all(credentials.into_iter().map(|it| runner::run(&cx, it.kind_name(), it))),
+            collector::run(&cx),
+            cx.events.run(|| cx.index.total(Queue::depth) > 0),
             keep_house(&cx),
         )
     };
@@ -78,8 +80,8 @@ pub async fn run(options: Options) -> Result<(), String> {
         () = stop => tracing::info!("stopping"),
     }
     // A pass cut short would lose nothing, but it would delay its signal until the next leader.
-    _ = tokio::time::timeout(SHUTDOWN_PATIENCE, async {
-        while stacks.queue.running() > 0 {
+    _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, async {
+        while cx.index.total(Queue::running) > 0 {
             tokio::time::sleep(Duration::from_millis(5)).await;
         }
     })
@@ -92,21 +94,21 @@ pub async fn run(options: Options) -> Result<(), String> {
 async fn keep_house(cx: &Context) {
     loop {
         tokio::time::sleep(HOUSEKEEPING).await;
-        cx.sources.foreign.stop_unused_watches();
+        cx.watches.as_account.stop_unused_watches();
     }
 }
 
 async fn serve_probes(cx: &Arc<Context>, essential: Arc<[Watch]>) -> Result<(), String> {
     let shared = cx.clone();
     let metrics = move || {
-        let artifacts = &shared.sources.artifacts;
+        let artifacts = &shared.watches.artifacts;
         shared.metrics.encode(&metrics::Gauges {
-            queue_depth: shared.index.queue(crate::api::names::VALUE_STACK).depth() as u64,
+            queue_depth: shared.index.total(Queue::depth) as u64,
             downloads: artifacts.fetcher.downloads.load(Ordering::Relaxed),
             download_failures: artifacts.fetcher.failures.load(Ordering::Relaxed),
             downloaded_bytes: artifacts.fetcher.bytes.load(Ordering::Relaxed),
             cache_bytes: artifacts.cached_bytes() + shared.engine.cached_bytes(),
-            leader: shared.may_write(),
+            leader: shared.check_lease().is_ok(),
         })
     };
     let ready = move || essential.iter().all(Watch::is_complete);

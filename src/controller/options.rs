@@ -38,6 +38,9 @@ pub struct Options {
     /// The longest wait between retries
     #[arg(long, value_name = "DURATION", default_value = "15m")]
     pub max_retry_delay: Duration,
+    /// How often to read an object's inputs again although no change was seen
+    #[arg(long, value_name = "DURATION", default_value = "1h")]
+    pub resync_interval: Duration,
     /// The hosts that may serve artifacts, each a name or name:port in which * stands for one label
     /// [default: the Services of the controller's namespace]
     #[arg(long, value_name = "HOSTS", value_delimiter = ',')]

@@ -2,12 +2,16 @@
 //!
 //! The Secret records the request that it answers in the same write as its value, and the object
 //! records it afterwards. A request is new only if neither has, so that no crash, restore or
-//! re-creation is taken for one.
+//! re-creation is taken for one. The Secret also keeps the requests that it answered before, since a
+//! restore can bring one of them back.
 
 use serde_json::{Value, json};
 
 use crate::api::credential::Status;
 use crate::api::{Failure, Meta, Reason, names};
+
+/// A Secret remembers this many earlier requests, which take 17 bytes each.
+const MOST_ANSWERS: usize = 1000;
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum Step {
@@ -28,7 +32,7 @@ impl Credential<'_> {
         self.meta.annotation(names::ROTATE).filter(|request| !request.is_empty())
     }
 
-    /// `None` until the object has had a Secret.
+    /// It is `None` until the object has had a Secret.
     pub fn handled(&self) -> Option<&str> {
         self.meta.annotation(names::GENERATED_FOR).or(self.status.last_handled_rotate.as_deref())
     }
@@ -45,7 +49,7 @@ impl Credential<'_> {
                  value and hand it over with the annotation {}: {}",
                 secret.name,
                 names::GENERATED_BY,
-                maker(self.kind, secret)
+                generated_by(self.kind, secret)
             );
             return Err(Failure::new(Reason::OutputConflict, message));
         }
@@ -54,7 +58,9 @@ impl Credential<'_> {
             Step::Adopt
         } else if self.request().is_none() || self.request() == answered {
             Step::Keep
-        } else if unhandled.is_some() {
+        } else if unhandled
+            .is_some_and(|request| !earlier_answers(secret).any(|it| it == hash(request)))
+        {
             Step::Generate
         } else {
             Step::Adopt
@@ -67,12 +73,22 @@ impl Credential<'_> {
         self.request().or(recorded).unwrap_or_default()
     }
 
-    pub fn secret_annotations(&self, answer: &str) -> Value {
-        json!({
-            names::GENERATED_BY: maker(self.kind, self.meta),
+    pub fn secret_annotations(&self, secret: Option<&Meta>, answer: &str) -> Value {
+        let mut annotations = json!({
+            names::GENERATED_BY: generated_by(self.kind, self.meta),
             names::GENERATOR_UID: self.meta.uid,
             names::GENERATED_FOR: answer,
-        })
+        });
+        if let Some(secret) = secret
+            && let Some(last) = secret.annotation(names::GENERATED_FOR)
+            && ![answer, ""].contains(&last)
+        {
+            let last = hash(last);
+            let earlier = earlier_answers(secret).filter(|it| *it != last);
+            let all: Vec<_> = [&*last].into_iter().chain(earlier).take(MOST_ANSWERS).collect();
+            annotations[names::ANSWERED] = all.join(" ").into();
+        }
+        annotations
     }
 
     /// `problem` completes "the Secret …".
@@ -88,11 +104,19 @@ impl Credential<'_> {
 }
 
 pub fn is_made_by(kind: &str, secret: &Meta) -> bool {
-    secret.annotation(names::GENERATED_BY) == Some(&maker(kind, secret))
+    secret.annotation(names::GENERATED_BY) == Some(&generated_by(kind, secret))
 }
 
-/// With the name, so that a copy of the Secret is not taken for one.
-fn maker(kind: &str, named: &Meta) -> String {
+fn earlier_answers(secret: &Meta) -> impl Iterator<Item = &str> {
+    secret.annotation(names::ANSWERED).unwrap_or_default().split_whitespace()
+}
+
+fn hash(request: &str) -> String {
+    blake3::hash(request.as_bytes()).to_hex()[..16].to_owned()
+}
+
+/// The mark has the name in it, so that a copy of the Secret is not taken for one.
+fn generated_by(kind: &str, named: &Meta) -> String {
     format!("{kind}/{}", named.name)
 }
 

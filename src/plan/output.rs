@@ -14,7 +14,7 @@ pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration
 
 /// The output as it is in the cluster.
 #[derive(Debug, Clone)]
-pub struct Live {
+pub struct LiveOutput {
     pub meta: Arc<Meta>,
     /// Each data key with the digest of its bytes.
     pub digests: Vec<(String, String)>,
@@ -27,7 +27,7 @@ pub struct Content {
     pub digest: String,
 }
 
-impl Live {
+impl LiveOutput {
     pub fn digest(&self, key: &str) -> Option<&str> {
         self.digests.iter().find(|held| held.0 == key).map(|held| held.1.as_str())
     }
@@ -89,7 +89,7 @@ pub fn manifest(stack: &ValueStack, rendered: &Rendered) -> Value {
 
 pub fn object(stack: &ValueStack, content: &Content, data: Data<'_>) -> Value {
     let id = stack.output_id();
-    let nothing = Live { meta: Arc::default(), digests: Vec::new() };
+    let nothing = LiveOutput { meta: Arc::default(), digests: Vec::new() };
     let mut object = patch(stack, &nothing, content, Some(data), &[]).unwrap_or_default();
     object["apiVersion"] = "v1".into();
     object["kind"] = id.kind.as_str().into();
@@ -102,7 +102,7 @@ pub fn object(stack: &ValueStack, content: &Content, data: Data<'_>) -> Value {
 /// `named_keys` are the data keys that releases read.
 pub fn patch(
     stack: &ValueStack,
-    live: &Live,
+    live: &LiveOutput,
     content: &Content,
     data: Option<Data<'_>>,
     named_keys: &[&str],
@@ -189,10 +189,10 @@ mod tests {
         .unwrap()
     }
 
-    fn published(stack: &ValueStack, content: &Content) -> Live {
+    fn published(stack: &ValueStack, content: &Content) -> LiveOutput {
         let object = object(stack, content, Data { text: "a: 1\n", token: Some("t") });
         let meta = serde_json::from_value(object["metadata"].clone()).unwrap();
-        Live { meta, digests: vec![(content.key.clone(), content.digest.clone())] }
+        LiveOutput { meta, digests: vec![(content.key.clone(), content.digest.clone())] }
     }
 
     fn content(key: &str) -> Content {

@@ -3,8 +3,10 @@
 use std::time::Duration;
 
 use super::Hold;
-use super::conditions::Next;
-use crate::api::{FailedRow, Failure, ObjectId, Place, SetStatus, ValueStackSet, names};
+use super::header::{self, Readiness};
+use crate::api::{
+    FailedRow, Failure, InputSource, ObjectId, Place, SetStatus, ValueStackSet, names,
+};
 use crate::render::set::{Identity, Row};
 
 const MOST_FAILED_ROWS: usize = 20;
@@ -16,27 +18,18 @@ pub fn may_be_same_row(made_for: &Identity, failing: &Identity) -> bool {
     failing.iter().all(|(axis, item)| made_for.get(axis).is_none_or(|own| own == item))
 }
 
-fn hold(reason: &'static str, awaited: String) -> Hold {
-    let message =
-        format!("{awaited}; to go on now, give the annotation {} a new value", names::FORCE);
-    Hold { reason, message }
-}
-
-pub fn kustomization_hold(kustomization: &ObjectId, source: &str, revision: &str) -> Hold {
-    let awaited = format!("waiting for {kustomization} to apply {revision} of {source}");
-    hold("WaitingForKustomization", awaited)
-}
-
 pub fn removal_hold(objects: &[String], delay: Duration) -> Hold {
     let more = objects.len().saturating_sub(NAMES_SHOWN);
     let more = if more > 0 { format!(" and {more} more") } else { String::new() };
     let names = objects[..objects.len().min(NAMES_SHOWN)].join(", ");
-    hold("WaitingToPrune", format!("no row makes {names}{more} any more; pruning after {delay:?}"))
+    let message = format!("no row makes {names}{more} any more; pruning after {delay:?}");
+    Hold { reason: "WaitingToPrune", message }
 }
 
-/// Of a stack whose set has not brought it up to date.
+/// Holds a stack that its set has not brought up to date.
 pub fn stack_hold(set: &ObjectId) -> Hold {
-    Hold::new("WaitingForSet", format!("waiting for {set} to apply this stack; look at its status"))
+    let message = format!("waiting for {set} to apply this stack; look at its status");
+    Hold { reason: "WaitingForSet", message }
 }
 
 /// One failure that stands for all failed rows. It is stalled only if they all are.
@@ -59,46 +52,44 @@ pub fn failed_rows(failed: &[(&Row, Failure)]) -> Vec<FailedRow> {
 }
 
 #[derive(Default)]
-pub struct Report {
+pub struct Findings {
     pub failure: Option<Failure>,
     pub hold: Option<Hold>,
     pub stale: Vec<String>,
-    /// How many there are, and those that fail. `None` if they are not known.
+    /// These are the number of rows and those that fail, if the rows are known.
     pub rows: Option<(usize, Vec<FailedRow>)>,
     pub inventory: Vec<Place>,
-    pub sources: Vec<crate::api::InputSource>,
+    pub sources: Vec<InputSource>,
 }
 
-/// The status with nothing new but the receipts.
-pub fn acknowledged(set: &ValueStackSet) -> SetStatus {
-    let annotation = |key| set.metadata.annotation(key).map(str::to_owned);
+/// Gives the stored status with receipts for the spec and the requests.
+pub fn acknowledged(ValueStackSet { metadata, status, .. }: &ValueStackSet) -> SetStatus {
     SetStatus {
-        observed_generation: set.metadata.generation,
-        last_handled_reconcile_at: annotation(names::REQUESTED_AT),
-        last_handled_force_at: annotation(names::FORCE),
-        ..set.status.clone()
+        header: header::acknowledged(metadata, &status.header),
+        last_handled_force_at: header::receipt(
+            metadata,
+            names::FORCE,
+            &status.last_handled_force_at,
+        ),
+        ..status.clone()
     }
 }
 
-pub fn status(set: &ValueStackSet, report: Report, now: &str) -> SetStatus {
+pub fn status(set: &ValueStackSet, findings: Findings, now: &str) -> SetStatus {
+    let Findings { failure, hold, stale, rows, inventory, sources } = findings;
     let mut status = acknowledged(set);
-    if let Some((rows, failed)) = report.rows {
+    if let Some((rows, failed)) = rows {
         (status.rows, status.failed_rows) = (rows.try_into().unwrap_or(i64::MAX), failed);
     }
-    let mut conditions = Next::new(&set.status.conditions, set.metadata.generation, now);
-    match &report.failure {
-        Some(failure) => conditions.failed(failure),
+    let readiness = match &failure {
+        Some(failure) => Readiness::Failed(failure),
         None if !status.failed_rows.is_empty() => {
-            conditions.progressing("rows failed before the hold")
+            Readiness::Progressing("rows failed before the hold")
         }
-        None => conditions.succeeded("every row is applied"),
-    }
-    if let Some(hold) = &report.hold {
-        conditions.raise(names::HELD, hold.reason, &hold.message);
-    }
-    if !report.stale.is_empty() {
-        conditions.raise(names::SOURCE_STALE, "SourceFailed", &report.stale.join("; "));
-    }
-    let Report { inventory, sources, .. } = report;
-    SetStatus { conditions: conditions.finish(), inventory, sources, ..status }
+        None => Readiness::Ready("every row is applied"),
+    };
+    let advice = format!("to go on now, give the annotation {} a new value", names::FORCE);
+    let raised = header::held_or_stale(hold.as_ref(), &advice, &stale);
+    let header = header::next(&set.metadata, &status.header, readiness, &raised, now);
+    SetStatus { header, inventory, sources, ..status }
 }

@@ -2,8 +2,10 @@
 
 use std::time::{Duration, Instant};
 
+/// An edit must rest this long unless the spec says otherwise. An artifact then need not rest.
+const DEFAULT_SETTLE: Duration = Duration::from_millis(500);
 /// Steady edits delay by this many times the settle time at most.
-const PATIENCE: u32 = 10;
+const LONGEST_DELAY: u32 = 10;
 
 /// The changes that no pass has dealt with.
 #[derive(Debug, Clone, Copy, Default)]
@@ -37,19 +39,30 @@ impl Unsettled {
         }
     }
 
-    /// When the changes will have rested long enough, if that is after `now`.
-    pub fn due(
-        &self,
-        after_edit: Duration,
-        after_artifact: Duration,
-        now: Instant,
-    ) -> Option<Instant> {
-        let spans = [(self.edits, after_edit), (self.artifacts, after_artifact)];
+    /// When the changes will have rested for the spec's `settle`, if that is after `now`.
+    pub fn due(&self, settle: Option<crate::api::Duration>, now: Instant) -> Option<Instant> {
+        let settle = settle.map(|settle| settle.0);
+        let spans = [
+            (self.edits, settle.unwrap_or(DEFAULT_SETTLE)),
+            (self.artifacts, settle.unwrap_or_default()),
+        ];
         let waits = spans.into_iter().filter(|(_, settle)| !settle.is_zero());
         let waits = waits.filter_map(|(span, settle)| Some((span?, settle)));
         let rested = waits.clone().map(|(span, settle)| span.last + settle).max()?;
-        let latest = waits.map(|(span, settle)| span.first + settle * PATIENCE).min()?;
+        let latest = waits.map(|(span, settle)| span.first + settle * LONGEST_DELAY).min()?;
         Some(rested.min(latest)).filter(|due| *due > now)
+    }
+}
+
+/// Counts the results in a row that were dropped because an input changed meanwhile.
+#[derive(Default)]
+pub struct Dropped(u32);
+
+impl Dropped {
+    /// Whether to drop this result too. After ten in a row, one goes through.
+    pub fn drops(&mut self, input_changed: bool) -> bool {
+        self.0 = if input_changed && self.0 < 10 { self.0 + 1 } else { 0 };
+        self.0 > 0
     }
 }
 
@@ -63,17 +76,17 @@ mod tests {
 
     #[test]
     fn each_edit_starts_the_wait_again_up_to_ten_times_its_length() {
-        let (start, second) = (Instant::now(), Duration::from_secs(1));
+        let (start, settle) = (Instant::now(), DEFAULT_SETTLE);
         let mut unsettled = Unsettled::default();
         unsettled.artifact(start);
-        assert_eq!(unsettled.due(second, Duration::ZERO, start), None);
+        assert_eq!(unsettled.due(None, start), None);
 
         for tick in 0..20 {
-            let now = start + second * tick / 2;
+            let now = start + settle * tick / 2;
             unsettled.edit(now);
-            let expected = (now + second).min(start + second * 10);
-            assert_eq!(unsettled.due(second, Duration::ZERO, now), Some(expected));
+            let expected = (now + settle).min(start + settle * 10);
+            assert_eq!(unsettled.due(None, now), Some(expected));
         }
-        assert_eq!(unsettled.due(second, Duration::ZERO, start + second * 10), None);
+        assert_eq!(unsettled.due(None, start + settle * 10), None);
     }
 }

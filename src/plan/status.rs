@@ -1,10 +1,10 @@
-//! A stack's next status. It equals the stored one unless something in it is news.
+//! A stack's next status. It equals the stored one unless something has changed.
 
 use std::collections::HashMap;
 
 use super::Hold;
 use super::changes::first_few;
-use super::conditions::Next;
+use super::header::{self, Readiness};
 use crate::api::{Failure, HistoryEntry, Input, OutputStatus, StackStatus, ValueStack, names};
 
 const HISTORY: usize = 5;
@@ -14,19 +14,19 @@ const HISTORY: usize = 5;
 pub struct Publication {
     /// By the time that it is reported, the spec may name another.
     pub output: OutputStatus,
-    /// Absent if anything is secret.
+    /// It is absent if anything is secret.
     pub digest: Option<String>,
     pub inputs: Vec<Input>,
-    /// The changed paths, if the values changed.
+    /// It lists the changed paths, and is absent if the values did not change.
     pub changed: Option<Vec<String>>,
 }
 
 #[derive(Default)]
-pub struct Report<'a> {
+pub struct Findings<'a> {
     pub publication: Option<&'a Publication>,
     pub failure: Option<&'a Failure>,
     pub hold: Option<&'a Hold>,
-    /// What each failing source says.
+    /// This is what each failing source says.
     pub stale: &'a [String],
     pub consumers: Vec<String>,
     /// Whether the cluster holds an output of this stack.
@@ -34,12 +34,11 @@ pub struct Report<'a> {
     pub triggered: Option<&'a str>,
 }
 
-pub fn next(stack: &ValueStack, report: Report<'_>, now: &str) -> StackStatus {
-    let generation = stack.metadata.generation;
+pub fn next(stack: &ValueStack, findings: Findings<'_>, now: &str) -> StackStatus {
     let output = stack.output_id();
     let mut status = acknowledged(stack);
-    status.consumers = report.consumers;
-    if let Some(publication) = report.publication {
+    status.consumers = findings.consumers;
+    if let Some(publication) = findings.publication {
         if let Some(changed) = &publication.changed {
             let revisions = new_revisions(&stack.status.inputs, &publication.inputs);
             let entry = HistoryEntry { time: now.to_owned(), revisions, changed: changed.clone() };
@@ -51,44 +50,49 @@ pub fn next(stack: &ValueStack, report: Report<'_>, now: &str) -> StackStatus {
         let triggered = status.output.and_then(|output| output.triggered);
         status.output = Some(OutputStatus { triggered, ..publication.output.clone() });
     }
-    if let (Some(output), Some(token)) = (&mut status.output, report.triggered) {
+    if let (Some(output), Some(token)) = (&mut status.output, findings.triggered) {
         output.triggered = Some(token.to_owned());
     }
 
-    let mut conditions = Next::new(&stack.status.conditions, generation, now);
-    match (report.failure, report.hold) {
-        (Some(failure), _) => conditions.failed(failure),
-        (None, Some(hold)) if !report.has_output => conditions.progressing(&hold.message),
-        (None, _) => conditions.succeeded(&format!("published {}/{}", output.kind, output.name)),
-    }
-    if let Some(hold) = report.hold {
-        conditions.raise(names::HELD, hold.reason, &hold.message);
-    }
-    if !report.stale.is_empty() {
-        conditions.raise(names::SOURCE_STALE, "SourceFailed", &report.stale.join("; "));
-    }
-    StackStatus { conditions: conditions.finish(), ..status }
-}
-
-/// The stored status with receipts for the spec and the requests. A suspended stack gets only these.
-pub fn acknowledged(stack: &ValueStack) -> StackStatus {
-    let annotation = |key| stack.metadata.annotation(key).map(str::to_owned);
-    let status = stack.status.clone();
+    let published = format!("published {}/{}", output.kind, output.name);
+    let readiness = match (findings.failure, findings.hold) {
+        (Some(failure), _) => Readiness::Failed(failure),
+        (None, Some(hold)) if !findings.has_output => Readiness::Progressing(&hold.message),
+        (None, _) => Readiness::Ready(&published),
+    };
+    let advice = "to publish now, run valfold reconcile --force";
+    let raised = header::held_or_stale(findings.hold, advice, findings.stale);
     StackStatus {
-        observed_generation: stack.metadata.generation,
-        last_handled_reconcile_at: annotation(names::REQUESTED_AT)
-            .or(status.last_handled_reconcile_at),
-        last_handled_force_at: annotation(names::FORCE).or(status.last_handled_force_at),
+        header: header::next(&stack.metadata, &status.header, readiness, &raised, now),
         ..status
     }
 }
 
-/// The sources whose files changed, each with its revision.
+/// Gives the stored status with receipts for the spec and the requests.
+pub fn acknowledged(ValueStack { metadata, status, .. }: &ValueStack) -> StackStatus {
+    StackStatus {
+        header: header::acknowledged(metadata, &status.header),
+        last_handled_force_at: header::receipt(
+            metadata,
+            names::FORCE,
+            &status.last_handled_force_at,
+        ),
+        ..status.clone()
+    }
+}
+
+/// Gives the inputs whose files have changed.
+pub fn changed_inputs<'a>(
+    before: &'a [Input],
+    now: &'a [Input],
+) -> impl Iterator<Item = &'a Input> {
+    compare(before, now).filter(|(_, unchanged)| unchanged.is_none()).map(|(input, _)| input)
+}
+
+/// Names the sources whose files have changed, each with its revision.
 pub fn new_revisions(before: &[Input], now: &[Input]) -> Vec<String> {
-    let changed = compare(before, now).filter(|(_, unchanged)| unchanged.is_none());
-    let revisions = changed
-        .filter_map(|(input, _)| Some(format!("{} {}", input.source, input.revision.as_ref()?)));
-    first_few(revisions.collect::<Vec<_>>().into_iter())
+    let line = |input: &Input| Some(format!("{} {}", input.source, input.revision.as_ref()?));
+    first_few(changed_inputs(before, now).filter_map(line).collect::<Vec<_>>().into_iter())
 }
 
 /// A commit that leaves a source's files alone leaves its revision alone.
@@ -100,7 +104,7 @@ fn with_last_changes(before: &[Input], now: &[Input]) -> Vec<Input> {
     inputs.collect()
 }
 
-/// Each input, with its earlier self if its files are the same.
+/// Gives each input, with its earlier self if its files are the same.
 fn compare<'a>(
     before: &'a [Input],
     now: &'a [Input],

@@ -59,6 +59,8 @@ struct Watches {
     /// The plurals of the kinds whose events are kept back.
     stalled: Vec<String>,
     expiries: usize,
+    /// The latest of them broke the connections, and expired nothing.
+    is_broken: bool,
 }
 
 struct State {
@@ -154,7 +156,15 @@ impl Proxy {
     /// Ends every watch as too old. The events that were kept back are lost.
     pub fn expire_watches(&self) {
         self.state.watches.send_modify(|watches| {
-            *watches = Watches { stalled: Vec::new(), expiries: watches.expiries + 1 };
+            *watches =
+                Watches { stalled: Vec::new(), expiries: watches.expiries + 1, is_broken: false };
+        });
+    }
+
+    /// Ends every watch with an error of the server.
+    pub fn break_watches(&self) {
+        self.state.watches.send_modify(|watches| {
+            (watches.expiries, watches.is_broken) = (watches.expiries + 1, true);
         });
     }
 }
@@ -215,6 +225,9 @@ fn relay(
         };
         Some(match event {
             Some(event) => (Ok::<_, Infallible>(event), Some((events, plural, watches))),
+            None if watches.borrow().is_broken => {
+                (Ok(format!("{}\n", EXPIRED.replace("410", "500")).into()), None)
+            }
             None => (Ok(format!("{EXPIRED}\n").into()), None),
         })
     }))

@@ -177,3 +177,70 @@ fn an_output_renamed_in_the_middle_of_a_pass_is_still_collected() {
     stack.until_values(json!({"a": 1}));
     old.until_gone();
 }
+
+#[test]
+fn an_output_stays_while_an_idle_stack_or_workload_reads_it() {
+    let ns = Cluster::shared().namespace();
+    let _controller = hasty_controller(&ns);
+    let secret = |name| format!("{{kind: Secret, name: {name}-values}}");
+    for (name, spec) in [
+        ("by-labels", "layers: [{sourceSelector: {matchLabels: {for: idle}}}]".to_owned()),
+        (
+            "by-objects",
+            "layers: [{objects: {apiVersion: v1, kind: ConfigMap, name: object-values}}]".into(),
+        ),
+        (
+            "by-schema",
+            format!("layers: [{{values: {{}}}}], schema: {{sourceRef: {}}}", secret("schema")),
+        ),
+    ] {
+        ns.stack(name, &format!("{{suspend: true, {spec}}}"));
+    }
+    let pod = |name| {
+        format!(
+            "{{metadata: {{labels: {{a: b}}}}, spec: {{restartPolicy: {}, containers: [{{name: a, image: a, envFrom: [{{secretRef: {{name: {name}-values}}}}]}}]}}}}",
+            if name == "cron" { "Never" } else { "Always" }
+        )
+    };
+    let workloads = [
+        format!(
+            "apiVersion: batch/v1, kind: CronJob, spec: {{schedule: '@daily', jobTemplate: {{spec: {{template: {}}}}}}}",
+            pod("cron")
+        ),
+        format!(
+            "apiVersion: apps/v1, kind: Deployment, spec: {{replicas: 0, selector: {{matchLabels: {{a: b}}}}, template: {}}}",
+            pod("zero")
+        ),
+    ];
+    let workloads = workloads.map(|it| ns.apply(&format!("{{metadata: {{name: idle}}, {it}}}")));
+    let mut kept = vec![
+        abandoned(&ns, "labelled", "{labels: {for: idle}}"),
+        abandoned(&ns, "object", "{kind: ConfigMap}"),
+    ];
+    kept.extend(["schema", "cron", "zero"].map(|name| abandoned(&ns, name, "{}")));
+
+    let_the_collector_run(&ns);
+    kept.iter().for_each(|object| assert!(object.exists(), "{}", object.path));
+
+    workloads.iter().for_each(Object::delete);
+    kept[3..].iter().for_each(Object::until_gone);
+}
+
+#[test]
+fn an_output_stays_while_another_shard_reads_it_from_another_namespace() {
+    let cluster = Cluster::start(Options::default());
+    let (ns, other) = (cluster.namespace(), cluster.namespace());
+    let _controller = ns.controller(&["--unused-output-ttl=1s"]);
+    let spec = format!(
+        "layers: [{{sourceRef: {{kind: Secret, name: far-values, namespace: {}}}}}]",
+        ns.name
+    );
+    let reader = other.stack("reader", &spec);
+    let output = abandoned(&ns, "far", "{}");
+
+    let_the_collector_run(&ns);
+    assert!(output.exists());
+
+    reader.delete();
+    output.until_gone();
+}

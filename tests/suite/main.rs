@@ -43,3 +43,4 @@ mod test_bed;
 mod values;
 mod variables;
 mod walls;
+mod watching;

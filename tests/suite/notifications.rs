@@ -67,7 +67,7 @@ fn a_change_reaches_alerts_in_the_releases_name_with_the_commit_and_the_keys() {
     let event = inbox.until("HelmRelease", 202, &token);
     let expected = json!({
         "apiVersion": "helm.toolkit.fluxcd.io/v2", "kind": "HelmRelease",
-        "namespace": ns.name, "name": "shop", "uid": release.get()["metadata"]["uid"],
+        "namespace": ns.name, "name": "shop", "uid": stack.get()["metadata"]["uid"],
     });
     assert_eq!(event["involvedObject"], expected);
     assert_eq!(event["severity"], "info");
@@ -200,4 +200,26 @@ fn a_stack_with_the_longest_name_gets_its_events() {
     let name = "a.".repeat(126) + "a";
     ns.stack(&name, &format!("{{output: {{name: out}}, {FROM_GIT}}}"));
     assert_eq!(ns.until_event(&name, "SourceNotFound")["type"], "Warning");
+}
+
+/// A pager opens an incident on an error and resolves it on any other event, both by the uid.
+#[test]
+fn a_stacks_incident_is_its_own_and_only_its_recovery_resolves_it() {
+    let (ns, inbox) = (Cluster::shared().namespace(), Inbox::open(202));
+    let _controller = ns.controller(&[&format!("--events-addr={}", inbox.url)]);
+    let git = ns.git("platform", &[("values.yaml", "replicas: 1")]);
+    let release = ns.helm_release("shop", "web-values");
+    let stack = ns.stack("web", FROM_GIT);
+    stack.until_signalled(&release);
+    let uid = |reason| inbox.until("HelmRelease", 202, reason)["involvedObject"]["uid"].take();
+
+    git.commit(&[("values.yaml", "replicas: [")]);
+    let incident = uid("InvalidValues");
+    stack.output().delete();
+    assert_ne!(uid("Repaired"), incident);
+    git.commit(&[("values.yaml", "replicas: 1")]);
+
+    assert_eq!(uid("Recovered"), incident);
+    let own = release.get()["metadata"]["uid"].take();
+    assert!(inbox.events.lock().iter().all(|(event, _)| event["involvedObject"]["uid"] != own));
 }

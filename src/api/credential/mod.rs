@@ -12,7 +12,7 @@ pub use certificate::CertificateSpec;
 pub use key_pair::{Algorithm, KeyFormat, KeyPairSpec};
 pub use password::PasswordSpec;
 
-use super::{Conditions, Failure, Reason, crd, names};
+use super::{Failure, Reason, StatusHeader, crd, names};
 
 /// A kind, and the Secret that it makes.
 pub struct Kind {
@@ -50,14 +50,8 @@ fn parse<T: serde::de::DeserializeOwned>(spec: Value) -> Result<T, String> {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Status {
-    /// The generation that the conditions describe.
-    pub observed_generation: i64,
-    /// Ready, Reconciling, Stalled and Outdated.
-    #[serde(skip_serializing_if = "Conditions::is_empty")]
-    pub conditions: Conditions,
-    /// The last value of the annotation reconcile.fluxcd.io/requestedAt that was handled.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub last_handled_reconcile_at: Option<String>,
+    #[serde(flatten)]
+    pub header: StatusHeader,
     /// The last value of the annotation valfold.dev/rotate that was handled. Empty if there was
     /// none, and absent until there is a Secret.
     #[serde(skip_serializing_if = "Option::is_none")]

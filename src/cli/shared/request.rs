@@ -54,7 +54,7 @@ impl<'a> Request<'a> {
         let (mut reports, mut is_held) = (Vec::new(), false);
         for stack in stacks {
             let (id, object) = (stack.id(), self.wait(stack)?);
-            let conditions = targets::status(&object).conditions;
+            let conditions = targets::status(&object).header.conditions;
             let hold = conditions.get(names::HELD).filter(|held| held.is_true());
             match (self.verdict(&id, &object), hold) {
                 (Some(_), Some(hold)) => {
@@ -107,7 +107,7 @@ impl<'a> Request<'a> {
     /// The result is the message of `Ready`. If that is false, it is reported and the result is
     /// `None`.
     fn verdict(&mut self, id: &ObjectId, object: &Json) -> Option<String> {
-        let ready = targets::status(object).conditions.ready().cloned().unwrap_or_default();
+        let ready = targets::status(object).header.conditions.ready().cloned().unwrap_or_default();
         if !ready.is_false() {
             return Some(ready.message);
         }
@@ -148,15 +148,15 @@ impl<'a> Request<'a> {
     fn is_answered(before: &Manifest, object: &Json) -> bool {
         let status = targets::status(object);
         let known = [
-            targets::status(&before.object).last_handled_reconcile_at,
+            targets::status(&before.object).header.last_handled_reconcile_at,
             before.meta.annotation(names::REQUESTED_AT).map(str::to_owned),
         ];
-        let is_handled = status.last_handled_reconcile_at.is_some()
-            && !known.contains(&status.last_handled_reconcile_at);
+        let is_handled = status.header.last_handled_reconcile_at.is_some()
+            && !known.contains(&status.header.last_handled_reconcile_at);
         let generation = &object["metadata"]["generation"];
-        let is_decided = status.conditions.ready().is_some_and(|ready| {
-            ready.is_false() || ready.is_true() && *generation == status.observed_generation
+        let is_decided = status.header.conditions.ready().is_some_and(|ready| {
+            ready.is_false() || ready.is_true() && *generation == status.header.observed_generation
         });
-        is_handled && (is_decided || status.conditions.is_true(names::HELD))
+        is_handled && (is_decided || status.header.conditions.is_true(names::HELD))
     }
 }

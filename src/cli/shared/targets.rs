@@ -114,9 +114,9 @@ pub fn flux_sources(stack: &ValueStack) -> Vec<ObjectId> {
 /// `-o json` prints this summary of a stack.
 pub fn summary(id: &ObjectId, object: &Json) -> Json {
     let status = status(object);
-    let ready = status.conditions.ready();
+    let ready = status.header.conditions.ready();
     let message =
-        |kind| status.conditions.get(kind).filter(|it| it.is_true()).map(|it| &it.message);
+        |kind| status.header.conditions.get(kind).filter(|it| it.is_true()).map(|it| &it.message);
     serde_json::json!({
         "namespace": id.namespace,
         "name": id.name,

@@ -1,118 +1,76 @@
-//! The controller of the generated credentials: one reconciler, with a watch and a queue per kind.
+//! The controller of the generated credentials, with a watch and a queue for each kind.
 
 mod generator;
 mod pass;
-mod report;
 
-use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Instant;
 
-use futures::future::join_all;
-use parking_lot::Mutex;
 use tokio::sync::Semaphore;
 
 use super::context::Context;
+use super::index::Interest;
+use super::queue::Wake;
+use super::runner::{Attempt, Outcome, PerObject, Reconciler};
 use crate::api::credential::{KINDS, Kind};
-use crate::api::{ObjectId, names};
-use crate::cluster::kinds::slim;
-use crate::cluster::{Change, Index, Interest, Queue, Raw, Resource, Store, Wake, Watch, Watched};
-use pass::{Memory, Pass};
+use crate::cluster::{Change, Resource, Store, Watch};
+use pass::{Pass, Settled, WatchedCredential, secret_of};
 
-pub struct Credentials(Vec<Arc<Reconciler>>);
+pub struct Credentials {
+    cx: Arc<Context>,
+    kind: &'static Kind,
+    store: Arc<Store<WatchedCredential>>,
+    settled: PerObject<Option<Settled>>,
+    /// One value is made at a time, so that RSA keys cannot take every core from the stacks.
+    generating: Semaphore,
+}
+
+pub fn reconcilers(cx: &Arc<Context>) -> Vec<Credentials> {
+    KINDS.iter().map(|kind| Credentials::new(cx, kind)).collect()
+}
 
 impl Credentials {
-    pub fn new(cx: &Arc<Context>) -> Self {
-        Self(KINDS.iter().map(|kind| Reconciler::new(cx, kind)).collect())
+    fn new(cx: &Arc<Context>, kind: &'static Kind) -> Self {
+        let index = cx.index.clone();
+        let listener = move |Change { id, old, new }: Change<'_, WatchedCredential>| {
+            if old.map(WatchedCredential::requests) == new.map(WatchedCredential::requests) {
+                return index.wake(id, Wake::Output);
+            }
+            // The Secret is known before any pass, so that a stack which reads it waits for it.
+            index.subscribe(id, &secret_of(id), Interest::Output);
+            index.wake(id, Wake::Input);
+        };
+        let store =
+            Store::new(&cx.api, Resource::known(kind.name), cx.shard.clone(), Box::new(listener));
+        Self {
+            cx: cx.clone(),
+            kind,
+            store,
+            settled: PerObject::default(),
+            generating: Semaphore::new(1),
+        }
+    }
+
+    pub fn kind_name(&self) -> &'static str {
+        self.kind.name
     }
 
     /// A kind whose CRD is absent is picked up once it is installed.
-    pub fn watch(&self) -> impl Iterator<Item = Watch> {
-        self.0.iter().map(|reconciler| Watch::start(&reconciler.store))
-    }
-
-    pub async fn run(&self) {
-        join_all(self.0.iter().map(|reconciler| {
-            let concurrency = reconciler.cx.options.concurrent.get().into();
-            reconciler.queue.clone().run(concurrency, |id| reconciler.clone().reconcile(id))
-        }))
-        .await;
+    pub fn watch(&self) -> Watch {
+        Watch::start(&self.store)
     }
 }
 
-/// An object of any of the kinds, with its spec still as text.
-struct Stored(Raw);
-
-impl Watched for Stored {
-    fn decode(raw: Raw, _: Option<&Self>) -> Self {
-        Self(Raw { metadata: slim(raw.metadata), ..raw })
-    }
-}
-
-impl Stored {
-    /// All that its user can ask for.
-    fn wishes(&self) -> impl PartialEq {
-        let meta = &self.0.metadata;
-        (
-            &meta.uid,
-            meta.generation,
-            [names::ROTATE, names::REQUESTED_AT].map(|key| meta.annotation(key)),
-        )
-    }
-}
-
-struct Reconciler {
-    cx: Arc<Context>,
-    kind: &'static Kind,
-    store: Arc<Store<Stored>>,
-    queue: Arc<Queue>,
-    memories: Mutex<HashMap<ObjectId, Memory>>,
-    /// One value is made at a time, so that RSA keys cannot take every core from the stacks.
-    workbench: Semaphore,
-}
-
-impl Reconciler {
-    fn new(cx: &Arc<Context>, kind: &'static Kind) -> Arc<Self> {
-        let queue = cx.index.queue(kind.name);
-        let (index, woken) = (cx.index.clone(), queue.clone());
-        let listener =
-            Box::new(move |change: Change<'_, Stored>| on_change(&index, &woken, change));
-        Arc::new(Self {
-            store: Store::new(&cx.api, Resource::known(kind.name), cx.shard(), listener),
-            memories: Mutex::default(),
-            workbench: Semaphore::new(1),
-            cx: cx.clone(),
-            kind,
-            queue,
-        })
-    }
-
-    async fn reconcile(self: Arc<Self>, id: ObjectId) -> Option<Instant> {
-        let changed_at = self.queue.wakes(&id)?.changed_at;
-        let mut memory = self.memories.lock().remove(&id).unwrap_or_default();
-        let Some(stored) = self.store.get(&id) else {
-            self.cx.index.remove(&id);
-            self.cx.metrics.forget(&id);
-            self.queue.forget(&id);
-            return None;
+impl Reconciler for Credentials {
+    async fn reconcile(&self, attempt: Attempt) -> Outcome {
+        let Self { cx, kind, store, generating, .. } = self;
+        let id = &attempt.id;
+        let Some(stored) = store.get(id) else {
+            self.settled.remove(id);
+            return Outcome::Gone;
         };
         // A pass over the object's earlier self may have ended the subscription.
-        self.cx.index.subscribe(&id, &secret_of(&id), Interest::Output);
-        let next = Pass::new(&self, &id, &stored).run(changed_at, &mut memory).await;
-        self.memories.lock().insert(id, memory);
-        next
+        cx.index.subscribe(id, &secret_of(id), Interest::Output);
+        let pass = Pass { cx, kind, store, generating, id, stored: &stored };
+        pass.run(&attempt, &mut *self.settled.lock(id).await).await
     }
-}
-
-fn secret_of(id: &ObjectId) -> ObjectId {
-    ObjectId::new(names::SECRET, &id.namespace, &id.name)
-}
-
-fn on_change(index: &Index, queue: &Queue, Change { id, old, new }: Change<'_, Stored>) {
-    if old.map(Stored::wishes) == new.map(Stored::wishes) {
-        return queue.wake(id, Wake::Output);
-    }
-    // Known before any pass, so that a stack which reads the Secret waits for it.
-    index.subscribe(id, &secret_of(id), Interest::Output);
-    queue.wake(id, Wake::Input);
 }

@@ -8,25 +8,51 @@ use std::time::{Duration, Instant};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value, json};
+use tokio::sync::Semaphore;
 
 use super::generator::{self, Data, Facts, Generator, Setting, fault};
-use super::{Reconciler, Stored, secret_of};
-use crate::api::credential::{CertificateSpec, Status};
+use crate::api::credential::{CertificateSpec, Kind, Status};
 use crate::api::{Failure, Meta, ObjectId, Reason, names};
-use crate::cluster::Interest;
-use crate::controller::context::{Context, SILENT_FAILURES};
-use crate::controller::inputs::Reader;
+use crate::cluster::{Raw, Store, Watched};
+use crate::controller::context::Context;
+use crate::controller::index::Interest;
+use crate::controller::inputs::{ReadOptions, Reader};
+use crate::controller::reporter::{Reporter, timestamp};
+use crate::controller::runner::{Attempt, Outcome};
 use crate::plan::credential::{Credential, Step, is_made_by};
+use crate::plan::header::{self, Readiness};
 use crate::render::Source;
 
 /// A timer knows nothing of a clock that is set, or of a machine that was paused.
 const LONGEST_TIMER: Duration = Duration::from_hours(1);
 
-/// What one pass leaves for the next. Losing it costs reads, never a write.
-#[derive(Default)]
-pub struct Memory {
-    settled: Option<Settled>,
-    failures: u32,
+/// An object of any of the kinds, with its spec still as text.
+pub struct WatchedCredential {
+    raw: Raw,
+    status: Status,
+}
+
+impl Watched for WatchedCredential {
+    fn decode(raw: Raw, _: Option<&Self>) -> Self {
+        let status = raw.status().unwrap_or_default();
+        Self { raw: Raw { metadata: raw.metadata.slim(), status: None, ..raw }, status }
+    }
+}
+
+impl WatchedCredential {
+    /// This changes with all that a user can ask for.
+    pub fn requests(&self) -> impl PartialEq {
+        let meta = &self.raw.metadata;
+        (
+            &meta.uid,
+            meta.generation,
+            [names::ROTATE, names::REQUESTED_AT].map(|key| meta.annotation(key)),
+        )
+    }
+}
+
+pub fn secret_of(id: &ObjectId) -> ObjectId {
+    ObjectId::new(names::SECRET, &id.namespace, &id.name)
 }
 
 /// A Secret that needs nothing until an input or its version changes, or `due`.
@@ -35,83 +61,114 @@ pub struct Settled {
     changed_at: Instant,
     version: String,
     due: Option<Instant>,
-    /// The request to rotate that counts as handled.
-    pub answer: String,
-    pub facts: Facts,
+    /// This request to rotate counts as handled.
+    answer: String,
+    facts: Facts,
 }
 
 pub struct Pass<'a> {
-    pub reconciler: &'a Reconciler,
     pub cx: &'a Context,
+    pub kind: &'static Kind,
+    pub store: &'a Store<WatchedCredential>,
+    pub generating: &'a Semaphore,
     pub id: &'a ObjectId,
-    pub meta: &'a Meta,
-    pub status: Status,
-    stored: &'a Stored,
-    secret: ObjectId,
+    pub stored: &'a WatchedCredential,
 }
 
-impl<'a> Pass<'a> {
-    pub fn new(reconciler: &'a Reconciler, id: &'a ObjectId, stored: &'a Stored) -> Self {
-        let (meta, status) = (&stored.0.metadata, stored.0.status().unwrap_or_default());
-        Self { reconciler, cx: &reconciler.cx, id, meta, status, stored, secret: secret_of(id) }
-    }
-
-    pub fn credential(&self) -> Credential<'_> {
-        Credential { kind: &self.id.kind, meta: self.meta, status: &self.status }
-    }
-
-    /// Returns when the next pass is due at the latest.
-    pub async fn run(self, changed_at: Instant, memory: &mut Memory) -> Option<Instant> {
-        let watched = self.cx.sources.objects(names::SECRET).get(&self.secret);
-        let standing = memory.settled.take().filter(|settled| {
+impl Pass<'_> {
+    pub async fn run(self, attempt: &Attempt, settled: &mut Option<Settled>) -> Outcome {
+        let changed_at = attempt.wakes.changed_at;
+        let watched = self.cx.watches.objects(names::SECRET).get(&secret_of(self.id));
+        let standing = settled.take().filter(|settled| {
             settled.changed_at == changed_at
                 && watched.as_ref().is_some_and(|meta| meta.resource_version == settled.version)
                 && settled.due.is_none_or(|due| Instant::now() < due)
         });
-        let outcome = match standing {
+        let result = match standing {
             Some(settled) => Ok(settled),
             None => {
                 // Creating fails if the watch is wrong, which saves a read for each new object.
                 let is_new = watched.is_none()
-                    && memory.failures == 0
+                    && attempt.failures == 0
                     && self.credential().handled().is_none();
-                let started = Instant::now();
-                let outcome = Box::pin(self.converge(changed_at, is_new)).await;
+                let result = Box::pin(self.converge(changed_at, is_new)).await;
                 self.cx.index.prune(self.id);
-                self.cx.metrics.reconciled(self.id, started.elapsed());
-                outcome
+                result
             }
         };
-        memory.settled = outcome.as_ref().ok().cloned();
+        *settled = result.as_ref().ok().cloned();
 
-        let is_passing = |failure: &Failure| {
-            failure.reason == Reason::ApiFailed && memory.failures < SILENT_FAILURES
-        };
         let mut reported = Ok(());
-        if !outcome.as_ref().is_err_and(is_passing) {
-            self.reconciler.queue.handled(self.id, changed_at);
-            reported = self.report(outcome.as_ref()).await;
+        if !result.as_ref().is_err_and(|failure| attempt.hides(failure)) {
+            self.cx.index.queue(&self.id.kind).handled(self.id, changed_at);
+            reported = self.report(result.as_ref()).await;
         }
-        match reported.and(outcome) {
-            Ok(settled) => {
-                memory.failures = 0;
-                settled.due
-            }
-            Err(failure) => {
-                tracing::debug!(object = %self.id, %failure, "will retry");
-                memory.failures = memory.failures.saturating_add(1);
-                self.cx.retry_at(failure.reason, memory.failures)
-            }
+        reported
+            .and(result)
+            .map_or_else(|failure| Outcome::Failed(failure, None), |it| Outcome::Done(it.due))
+    }
+
+    fn credential(&self) -> Credential<'_> {
+        Credential {
+            kind: &self.id.kind,
+            meta: &self.stored.raw.metadata,
+            status: &self.stored.status,
         }
     }
 
+    fn reporter(&self) -> Reporter<'_> {
+        Reporter::new(self.cx, self.id, &self.stored.raw.metadata)
+    }
+
+    fn announce(&self, reason: &str) {
+        self.reporter()
+            .inform(reason, format!("{} Secret/{}", reason.to_lowercase(), self.id.name));
+    }
+
+    async fn report(&self, result: Result<&Settled, &Failure>) -> Result<(), Failure> {
+        let (mut next, mut raised) = (self.stored.status.clone(), Vec::new());
+        if let Ok(Settled { answer, facts, .. }) = result {
+            self.mark(answer).await?;
+            next.last_handled_rotate = Some(answer.clone());
+            next.not_after = facts.not_after.map(|time| time.to_string());
+            next.renewal_time = facts.renewal_time.map(|time| time.to_string());
+            if !facts.outdated.is_empty() {
+                let message = format!(
+                    "the stored value does not fit the spec's {}; it is kept until you {}",
+                    facts.outdated.join(" and "),
+                    self.credential().how_to_rotate()
+                );
+                raised.push((names::OUTDATED, "SpecChanged", message));
+            }
+        }
+        let stored = format!("stored in Secret/{}", self.id.name);
+        let readiness = result.map_or_else(Readiness::Failed, |_| Readiness::Ready(&stored));
+        next.header =
+            header::next(&self.stored.raw.metadata, &next.header, readiness, &raised, &timestamp());
+        self.reporter()
+            .write_status(self.store, [&self.stored.status, &next], |it| &it.header, false)
+            .await
+    }
+
+    /// Backups keep an annotation, so an object that is restored before its Secret waits for it.
+    async fn mark(&self, answer: &str) -> Result<(), Failure> {
+        let meta = &self.stored.raw.metadata;
+        if meta.annotation(names::GENERATED_FOR) == Some(answer) {
+            return Ok(());
+        }
+        self.cx.check_lease()?;
+        let patch =
+            json!({"metadata": {"uid": meta.uid, "annotations": {names::GENERATED_FOR: answer}}});
+        let patched = self.cx.api.merge_patch(&self.store.path(self.id), &patch).await;
+        patched.map(drop).map_err(|error| error.failure(format_args!("annotate {}", self.id)))
+    }
+
     async fn converge(&self, changed_at: Instant, is_new: bool) -> Result<Settled, Failure> {
-        let generator =
-            generator::of(self.reconciler.kind.spec(self.stored.0.spec().map_err(fault)?)?);
+        let generator = generator::of(self.kind.spec(self.stored.raw.spec().map_err(fault)?)?);
         let live = if is_new {
             None
         } else {
-            self.read(&self.secret, Interest::Output, Instant::now()).await?
+            self.read(&secret_of(self.id), Interest::Output, Instant::now()).await?
         };
         let live_meta = live.as_ref().map(|live| &*live.meta);
         let credential = self.credential();
@@ -151,27 +208,17 @@ impl<'a> Pass<'a> {
         &self,
         secret: &ObjectId,
         interest: Interest,
-        since: Instant,
+        as_of: Instant,
     ) -> Result<Option<Source>, Failure> {
-        let reader = Reader {
-            sources: &self.cx.sources,
-            releases: &self.cx.releases,
-            who: self.id,
-            since,
-            account: None,
-            held: &[],
-            known: &[],
-            pinned: None,
-            seen: Default::default(),
-        };
+        let reader = Reader::new(self.cx, self.id, as_of, ReadOptions::default());
         reader.object(secret, interest).await
     }
 
-    async fn setting(&self, generator: &dyn Generator, since: Instant) -> Result<Setting, Failure> {
+    async fn setting(&self, generator: &dyn Generator, as_of: Instant) -> Result<Setting, Failure> {
         let mut issuer = None;
         if let Some(name) = generator.issuer() {
-            let id = &self.secret.sibling(name);
-            issuer = self.read(id, Interest::Object, since).await?;
+            let id = &secret_of(self.id).sibling(name);
+            issuer = self.read(id, Interest::Object, as_of).await?;
         }
         // Whoever may create a certificate must not get to sign with just any Secret.
         let issuer = issuer.filter(|secret| is_made_by(CertificateSpec::KIND, &secret.meta));
@@ -187,22 +234,22 @@ impl<'a> Pass<'a> {
         generator: Arc<dyn Generator>,
         setting: Setting,
     ) -> Result<Data, Failure> {
-        let _turn = self.reconciler.workbench.acquire().await;
+        let _turn = self.generating.acquire().await;
         tokio::task::spawn_blocking(move || generator.generate(&setting)).await.map_err(fault)?
     }
 
     fn inspect(&self, generator: &dyn Generator, data: &Data) -> Result<Facts, Failure> {
-        if let Some(key) = self.reconciler.kind.keys.iter().find(|key| data.get(key).is_empty()) {
+        if let Some(key) = self.kind.keys.iter().find(|key| data.get(key).is_empty()) {
             return Err(self.credential().lost(&format!("has no key {key}")));
         }
         generator.inspect(data).ok_or_else(|| self.credential().lost("is damaged"))
     }
 
     /// A lagging watch must not make an old request, or an old spec, look like a new one.
-    async fn confirm(&self, since: Instant) -> Result<(), Failure> {
-        let current = self.reconciler.store.read(self.id, since).await;
+    async fn confirm(&self, as_of: Instant) -> Result<(), Failure> {
+        let current = self.store.read(self.id, as_of).await;
         let current = current.map_err(|error| error.failure(format_args!("read {}", self.id)))?;
-        if current.is_some_and(|current| current.0.version() == self.stored.0.version()) {
+        if current.is_some_and(|current| current.raw.version() == self.stored.raw.version()) {
             return Ok(());
         }
         Err(Failure::new(Reason::ApiFailed, "the object changed while it was being worked on"))
@@ -215,25 +262,24 @@ impl<'a> Pass<'a> {
         answer: &str,
         new: Option<&Data>,
     ) -> Result<String, Failure> {
-        let mut body =
-            json!({"metadata": {"annotations": self.credential().secret_annotations(answer)}});
+        let mut body = json!({"metadata": {"annotations": self.credential().secret_annotations(live, answer)}});
         for (key, text) in new.iter().flat_map(|data| &data.0) {
             body["data"][key] = BASE64_STANDARD.encode(text).into();
         }
         self.cx.check_lease()?;
-        let (api, secrets) = (&self.cx.api, self.cx.sources.objects(names::SECRET));
+        let (api, secrets) = (&self.cx.api, self.cx.watches.objects(names::SECRET));
         let written = match live {
             Some(live) => {
                 body["metadata"]["resourceVersion"] = live.resource_version.as_str().into();
-                api.merge_patch(&secrets.path(&self.secret), &body).await
+                api.merge_patch(&secrets.path(&secret_of(self.id)), &body).await
             }
             None => {
                 body["metadata"]["name"] = self.id.name.as_str().into();
-                body["type"] = Value::from(self.reconciler.kind.secret_type);
+                body["type"] = Value::from(self.kind.secret_type);
                 api.create(&secrets.resource.collection_path(&self.id.namespace), &body).await
             }
         };
-        // Not `AccessDenied`: a quota or a namespace's deletion is refused in the same way.
+        // This is not `AccessDenied`, since a quota or a namespace's deletion is refused in the same way.
         let written = written.map_err(|error| {
             Failure::new(
                 Reason::ApiFailed,

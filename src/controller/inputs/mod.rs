@@ -1,114 +1,120 @@
-//! The controller's view of everything that a stack can read.
+//! One pass's reads. Each subscribes first, and sees its object no older than the pass's `as_of`.
 
-mod flux;
+mod artifacts;
+mod downloads;
 mod objects;
-mod reader;
 mod rounds;
 
 use std::collections::HashMap;
-use std::sync::Arc;
-use std::time::Duration;
+use std::time::Instant;
 
-pub use reader::{Reader, Seen};
-pub use rounds::{fetch_all, render_with};
+use parking_lot::Mutex;
+use serde_json::Value as Json;
 
-use crate::api::{Meta, SourceKind, names};
-use crate::artifact::{Artifacts, Fetcher, Hosts};
-use crate::cluster::foreign::{Account, Foreign};
-use crate::cluster::kinds::{Applier, SourceState};
-use crate::cluster::{Api, Change, Index, Resource, Scope, Store, Wake, Watch};
-use crate::plan::in_step;
-use crate::render::Access;
+pub use downloads::KeptDownloads;
 
-pub struct Settings {
-    pub access: Access,
-    pub hosts: Hosts,
-    /// How long an artifact may be missing from its source's status before that is reported.
-    pub artifact_grace: Duration,
-    pub default_account: String,
-    pub max_files: usize,
+use super::context::Context;
+use super::index::{Interest, Topic};
+use super::runner::Interrupt;
+use crate::api::flux::Artifact;
+use crate::api::{Failure, InputSource, ObjectId, ObjectsRef, SourceKind, names};
+use crate::cluster::Detail;
+use crate::render::{Answer, Need, Source};
+
+pub struct Reader<'a> {
+    cx: &'a Context,
+    /// This object is woken when anything that is read here changes.
+    who: &'a ObjectId,
+    as_of: Instant,
+    options: ReadOptions<'a>,
+    downloads: Mutex<Option<&'a mut KeptDownloads>>,
+    seen: Mutex<Seen>,
 }
 
-pub struct Sources {
-    pub api: Api,
-    pub index: Arc<Index>,
-    pub artifacts: Arc<Artifacts>,
-    pub foreign: Foreign,
-    pub appliers: Arc<Store<Applier>>,
-    flux: HashMap<&'static str, Arc<Store<SourceState>>>,
-    /// The metadata of every ConfigMap, Secret and ValueLayer.
-    objects: HashMap<&'static str, Arc<Store<Meta>>>,
-    contents: objects::Contents,
-    settings: Settings,
+#[derive(Default)]
+pub struct ReadOptions<'a> {
+    pub account: Option<&'a str>,
+    pub downloads: Option<&'a mut KeptDownloads>,
+    /// The last good result was made from these sources.
+    pub known: Vec<&'a InputSource>,
+    /// These sources are read at an earlier artifact.
+    pub pinned: &'a [(ObjectId, Artifact)],
 }
 
-impl Sources {
+/// What the reads came across, whether or not they led to a result.
+#[derive(Default)]
+pub struct Seen {
+    pub artifacts: HashMap<ObjectId, Source>,
+    /// Each of these tells of a source that fails and still serves its old artifact.
+    pub stale: Vec<String>,
+}
+
+impl<'a> Reader<'a> {
     pub fn new(
-        api: &Api,
-        index: &Arc<Index>,
-        scope: &Scope,
-        fetcher: Arc<Fetcher>,
-        settings: Settings,
+        cx: &'a Context,
+        who: &'a ObjectId,
+        as_of: Instant,
+        mut options: ReadOptions<'a>,
     ) -> Self {
-        let contents = objects::Contents::new(fetcher.limits.cache_size / 4);
-        let observer = Box::new(flux::Readers(index.clone()));
-        let artifacts = Artifacts::new(fetcher, settings.hosts.clone(), observer);
-        let resource = Resource::known(names::KUSTOMIZATION);
-        let appliers = Store::new(api, resource, scope.clone(), applier_listener(index.clone()));
-        let flux = SourceKind::FLUX.map(SourceKind::as_str).map(|kind| {
-            let listener = flux::listener(index.clone(), artifacts.clone(), appliers.clone());
-            (kind, Store::new(api, Resource::known(kind), scope.clone(), listener))
-        });
-        let objects = SourceKind::SELECTABLE.map(SourceKind::as_str).map(|kind| {
-            let index = index.clone();
-            let listener = move |change: Change<'_, Meta>| {
-                index.object_changed(change.id, &change.labels(), Wake::Edit);
-            };
-            (kind, Store::new(api, Resource::known(kind), scope.clone(), Box::new(listener)))
-        });
         Self {
-            api: api.clone(),
-            index: index.clone(),
-            foreign: Foreign::new(api, index),
-            flux: flux.into(),
-            objects: objects.into(),
-            artifacts,
-            appliers,
-            contents,
-            settings,
+            cx,
+            who,
+            as_of,
+            downloads: Mutex::new(options.downloads.take()),
+            options,
+            seen: Mutex::default(),
         }
     }
 
-    pub fn watch(&self) -> Vec<Watch> {
-        let flux = self.flux.values().map(Watch::start);
-        let objects = self.objects.values().map(Watch::start);
-        flux.chain(objects).chain([Watch::start(&self.appliers)]).collect()
+    pub fn finish(self) -> Seen {
+        let mut seen = self.seen.into_inner();
+        seen.stale.sort();
+        seen.stale.dedup();
+        seen
     }
 
-    /// `kind` is one of [`SourceKind::SELECTABLE`].
-    pub fn objects(&self, kind: &str) -> &Arc<Store<Meta>> {
-        &self.objects[kind]
+    async fn fetch(&self, need: &Need) -> Result<Answer, Interrupt> {
+        Ok(match need {
+            Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
+                Answer::Sources(vec![self.artifact(id, patterns).await?])
+            }
+            Need::Source { id, .. } => {
+                Answer::Sources(Vec::from_iter(self.object(id, Interest::Object).await?))
+            }
+            Need::ReleaseInput(id) => {
+                Answer::Sources(Vec::from_iter(self.object(id, Interest::Beside).await?))
+            }
+            Need::Releases(output) => Answer::Objects(Box::pin(self.releases(output)).await?),
+            Need::Selection { kinds, namespace, selector } => {
+                Answer::Sources(Box::pin(self.selection(kinds, namespace, selector)).await?)
+            }
+            Need::Objects(reference) => {
+                Answer::Objects(Box::pin(self.as_account(reference)).await?)
+            }
+        })
     }
 
-    /// `kind` is one of [`SourceKind::FLUX`].
-    pub fn flux(&self, kind: &str) -> &Arc<Store<SourceState>> {
-        &self.flux[kind]
-    }
-
-    pub fn account(&self, namespace: &str, name: Option<&str>) -> Account {
-        Account::new(&self.api, namespace, name.unwrap_or(&self.settings.default_account))
-    }
-}
-
-fn applier_listener(index: Arc<Index>) -> crate::cluster::Listener<Applier> {
-    fn progress(applier: &Applier) -> impl PartialEq {
-        let status = &applier.object.status;
-        let reason = in_step::ready_reason(status);
-        (&applier.applied, &status.last_attempted_revision, reason, &applier.object.spec)
-    }
-    Box::new(move |change| {
-        if change.old.map(progress) != change.new.map(progress) {
-            index.object_changed(change.id, &[], Wake::Input);
+    async fn as_account(&self, reference: &ObjectsRef) -> Result<Vec<Json>, Failure> {
+        let account = self.cx.account(&self.who.namespace, self.options.account);
+        let objects = self.cx.watches.as_account.read(self.who, &account, reference).await?;
+        // A ConfigMap may be another stack's output, which orders the two and may close a cycle.
+        let is_config_map = reference.api_version == "v1" && reference.kind == names::CONFIG_MAP;
+        for object in objects.iter().filter(|_| is_config_map) {
+            let field = |name| object["metadata"][name].as_str().unwrap_or_default();
+            let id = ObjectId::new(names::CONFIG_MAP, field("namespace"), field("name"));
+            self.cx.index.subscribe(self.who, &id, Interest::Object);
         }
-    })
+        Ok(objects)
+    }
+
+    /// The releases are read whole, since the watch keeps no `spec.values`.
+    async fn releases(&self, output: &ObjectId) -> Result<Vec<Json>, Failure> {
+        self.cx.index.subscribe(self.who, Topic::Consumers(output.clone()), Interest::Beside);
+        let (watched, mut releases) = (&self.cx.watches.releases, Vec::new());
+        for (id, _) in watched.consumers(output) {
+            let found = self.cx.api.get(&watched.store.path(&id), Detail::Whole).await;
+            releases.extend(found.map_err(|error| error.failure(format_args!("read {id}")))?);
+        }
+        Ok(releases)
+    }
 }

@@ -4,46 +4,54 @@ use std::sync::Arc;
 
 use futures::{StreamExt, stream};
 
+use super::Reader;
 use crate::api::{Failure, Reason, ValueStack};
 use crate::controller::heavy;
-use crate::render::{self, Answer, Engine, Inputs, Need, Rendered, Step};
+use crate::controller::runner::Interrupt;
+use crate::render::{self, Inputs, Need, Rendered, Step};
 
 const CONCURRENT_FETCHES: usize = 16;
 
-pub trait Resolver: Sync {
-    fn fetch(&self, need: &Need) -> impl Future<Output = Result<Answer, Failure>> + Send;
-}
-
-/// Renders a stack, fetching what it needs round by round.
-pub async fn render_with(
-    stack: &Arc<ValueStack>,
-    resolver: &impl Resolver,
-    engine: &Arc<Engine>,
-) -> Result<Rendered, Failure> {
-    let mut inputs = Arc::new(Inputs::new());
-    loop {
-        let round = {
-            let (stack, inputs, engine) = (stack.clone(), inputs.clone(), engine.clone());
-            move || render::render(&stack, &inputs, &engine)
-        };
-        let step = heavy::run(heavy::is_heavy(stack, &inputs), round).await.ok_or_else(crashed)?;
-        match step? {
-            Step::Done(rendered) => return Ok(rendered),
-            Step::Needs(needs) => {
-                let answers = fetch_all(needs, resolver).await;
-                Arc::make_mut(&mut inputs).extend(answers);
+impl Reader<'_> {
+    pub async fn render(&self, stack: &Arc<ValueStack>) -> Result<Rendered, Interrupt> {
+        let mut inputs = Arc::new(Inputs::new());
+        loop {
+            let round = {
+                let (stack, inputs, engine) =
+                    (stack.clone(), inputs.clone(), self.cx.engine.clone());
+                move || render::render(&stack, &inputs, &engine)
+            };
+            let step =
+                heavy::run(heavy::is_heavy(stack, &inputs), round).await.ok_or_else(crashed)?;
+            match step? {
+                Step::Done(rendered) => return Ok(rendered),
+                Step::Needs(needs) => {
+                    let answers = self.fetch_all(needs).await?;
+                    Arc::make_mut(&mut inputs).extend(answers);
+                }
             }
         }
     }
-}
 
-/// Goes on after a failure, so that the resolver learns of everything that the stack depends on.
-pub async fn fetch_all(needs: Vec<Need>, resolver: &impl Resolver) -> Inputs {
-    let fetches = stream::iter(needs).map(|need| async move {
-        let answer = resolver.fetch(&need).await;
-        (need, answer)
-    });
-    fetches.buffer_unordered(CONCURRENT_FETCHES).collect().await
+    /// Every need is asked, even after a failure or a wait, so that each one is subscribed to.
+    pub async fn fetch_all(&self, needs: Vec<Need>) -> Result<Inputs, Interrupt> {
+        let fetches =
+            stream::iter(needs).map(|need| async move { (self.fetch(&need).await, need) });
+        let (mut inputs, mut waits) = (Inputs::new(), Vec::new());
+        for (answer, need) in fetches.buffer_unordered(CONCURRENT_FETCHES).collect::<Vec<_>>().await
+        {
+            match answer {
+                Ok(answer) => _ = inputs.insert(need, Ok(answer)),
+                Err(Interrupt::Failed(failure)) => _ = inputs.insert(need, Err(failure)),
+                Err(Interrupt::Wait(due)) => waits.push(due),
+            }
+        }
+        if waits.is_empty() {
+            Ok(inputs)
+        } else {
+            Err(Interrupt::Wait(waits.into_iter().flatten().min()))
+        }
+    }
 }
 
 fn crashed() -> Failure {

@@ -7,25 +7,24 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 
+use super::current::{Set, objects};
 use crate::api::{Failure, Meta, ObjectId, Place, Reason, group_of, names};
-use crate::cluster::foreign::Account;
-use crate::cluster::kinds::slim;
-use crate::cluster::{Change, Detail, Health, Raw, Scope, Store, Wake, Watch, Watched};
-use crate::controller::context::Context;
-use crate::render::set::{Address, marks};
+use crate::cluster::{Change, Detail, Health, Raw, Scope, Store, Watch, Watched};
+use crate::controller::queue::Wake;
+use crate::render::set::{Address, Generated, Row, marks};
 
 /// Each takes a connection to the API server.
 const MOST_PLACES: usize = 1000;
-const LIST_PATIENCE: Duration = Duration::from_secs(30);
+const LIST_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub struct Live {
+pub struct LiveObject {
     pub meta: Meta,
     pub version: u64,
-    /// Changes with all that a set can apply, but not with a status or a signal.
+    /// It changes with all that a set can apply, but not with a status or a signal.
     pub stamp: u64,
 }
 
-impl Watched for Live {
+impl Watched for LiveObject {
     const DETAIL: Detail = Detail::Metadata;
 
     fn decode(raw: Raw, _: Option<&Self>) -> Self {
@@ -40,13 +39,13 @@ impl Watched for Live {
             .iter()
             .filter(|(key, _)| !is_signal(key))
             .for_each(|it| it.hash(&mut hasher));
-        Self { meta: slim(meta), version, stamp: hasher.finish() }
+        Self { meta: meta.slim(), version, stamp: hasher.finish() }
     }
 }
 
 /// The set's objects of one kind in one namespace.
-pub struct Shelf {
-    pub store: Arc<Store<Live>>,
+pub struct KindWatch {
+    pub store: Arc<Store<LiveObject>>,
     account: ObjectId,
     watch: Watch,
 }
@@ -56,43 +55,55 @@ pub struct Owned {
     pub place: Place,
     pub address: Address,
     pub path: String,
-    pub live: Arc<Live>,
+    pub live: Arc<LiveObject>,
 }
 
 #[derive(Default)]
 pub struct Inventory {
-    /// Where the set has, or may have, objects.
-    pub places: BTreeSet<Place>,
-    shelves: BTreeMap<Place, Shelf>,
-    /// The places that cannot be looked at.
-    pub unseen: BTreeMap<Place, Failure>,
+    /// The set has, or may have, objects in these places.
+    places: BTreeSet<Place>,
+    watches: BTreeMap<Place, KindWatch>,
+    /// These places cannot be looked at.
+    unseen: BTreeMap<Place, Failure>,
 }
 
 impl Inventory {
-    /// Follows the known places and the `wanted` ones, and waits for their first lists.
-    pub async fn look(
-        &mut self,
-        cx: &Context,
-        set: &ObjectId,
-        account: &Account,
-        wanted: &BTreeSet<Place>,
-    ) {
-        let all: Vec<Place> = self.places.union(wanted).cloned().collect();
-        self.shelves
-            .retain(|at, shelf| shelf.account == account.id && all.binary_search(at).is_ok());
+    pub fn remember(&mut self, places: &[Place]) {
+        self.places.extend(places.iter().cloned());
+    }
+
+    pub fn places(&self) -> impl Iterator<Item = &Place> {
+        self.places.iter()
+    }
+
+    /// Forgets the places that are neither `wanted` nor in use. It fails if one of them cannot be looked at.
+    pub fn narrow(&mut self, set: &ObjectId, wanted: &BTreeSet<Place>) -> Result<(), Failure> {
+        let used: BTreeSet<Place> = self.owned(set).into_iter().map(|it| it.place).collect();
+        self.places
+            .retain(|at| wanted.contains(at) || used.contains(at) || self.unseen.contains_key(at));
+        let unseen = self.places.difference(wanted).find_map(|place| self.unseen.get(place));
+        unseen.cloned().map_or(Ok(()), Err)
+    }
+
+    /// Watches the known places and those of the rows, and returns the latter once they are listed.
+    pub async fn look(&mut self, set: &Set<'_>, rows: &[Row]) -> BTreeSet<Place> {
+        let (account, wanted) = (&set.account, objects(rows).map(Generated::place).collect());
+        let all: Vec<Place> = self.places.union(&wanted).cloned().collect();
+        self.watches
+            .retain(|at, watched| watched.account == account.id && all.binary_search(at).is_ok());
         self.unseen.clear();
         for place in all {
-            if !self.shelves.contains_key(&place) {
-                match self.open(cx, set, account, &place).await {
-                    Ok(shelf) => _ = self.shelves.insert(place, shelf),
+            if !self.watches.contains_key(&place) {
+                match self.open(set, &place).await {
+                    Ok(watched) => _ = self.watches.insert(place, watched),
                     Err(failure) => _ = self.unseen.insert(place, failure),
                 }
             }
         }
-        let lists = self.shelves.values().map(|it| it.watch.until(|now| now != Health::Starting));
-        _ = tokio::time::timeout(LIST_PATIENCE, futures::future::join_all(lists)).await;
-        for (place, shelf) in &self.shelves {
-            match shelf.trouble(place) {
+        let lists = self.watches.values().map(|it| it.watch.until(|now| now != Health::Starting));
+        _ = tokio::time::timeout(LIST_TIMEOUT, futures::future::join_all(lists)).await;
+        for (place, watched) in &self.watches {
+            match watched.trouble(place) {
                 None => _ = self.places.insert(place.clone()),
                 Some(failure) => _ = self.unseen.insert(place.clone(), failure),
             }
@@ -100,20 +111,16 @@ impl Inventory {
         // The objects of a kind go with it.
         let is_gone = |failure: &Failure| failure.reason == Reason::SourceNotFound;
         self.places.retain(|place| !self.unseen.get(place).is_some_and(is_gone));
+        wanted
     }
 
-    async fn open(
-        &self,
-        cx: &Context,
-        set: &ObjectId,
-        account: &Account,
-        place: &Place,
-    ) -> Result<Shelf, Failure> {
-        if self.shelves.len() >= MOST_PLACES {
+    async fn open(&self, set: &Set<'_>, place: &Place) -> Result<KindWatch, Failure> {
+        let Set { cx, id: set, account, .. } = set;
+        if self.watches.len() >= MOST_PLACES {
             let message = format!("a set has at most {MOST_PLACES} pairs of kind and namespace");
             return Err(Failure::new(Reason::LimitExceeded, format!("{message}; split it")));
         }
-        let resource = cx.sources.foreign.resource(&place.api_version, &place.kind).await?;
+        let resource = cx.watches.as_account.resource(&place.api_version, &place.kind).await?;
         if !resource.namespaced && place.namespace != set.namespace {
             let message =
                 format!("the kind {} has no namespace; remove it from the template", place.kind);
@@ -122,7 +129,7 @@ impl Inventory {
         let (queue, id) = (cx.index.queue(&set.kind), set.clone());
         let wake = move || queue.wake(&id, Wake::Output);
         let on_change = wake.clone();
-        let listener = move |Change { old, new, .. }: Change<'_, Live>| {
+        let listener = move |Change { old, new, .. }: Change<'_, LiveObject>| {
             if old.map(|live| live.stamp) != new.map(|live| live.stamp) {
                 on_change();
             }
@@ -136,24 +143,25 @@ impl Inventory {
                 wake();
             }
         });
-        Ok(Shelf { store, account: account.id.clone(), watch })
+        Ok(KindWatch { store, account: account.id.clone(), watch })
     }
 
-    /// For a place that [`Self::look`] was told of.
-    pub fn shelf(&self, place: &Place) -> Result<&Shelf, Failure> {
-        let shelf = self.shelves.get(place).filter(|_| !self.unseen.contains_key(place));
-        shelf.ok_or_else(|| {
+    /// The place must be one that [`Self::look`] was told of.
+    pub fn watched(&self, place: &Place) -> Result<&KindWatch, Failure> {
+        let watched = self.watches.get(place).filter(|_| !self.unseen.contains_key(place));
+        watched.ok_or_else(|| {
             let unknown = || Failure::new(Reason::ApiFailed, "the objects were not listed");
             self.unseen.get(place).cloned().unwrap_or_else(unknown)
         })
     }
 
     pub fn owned(&self, set: &ObjectId) -> Vec<Owned> {
-        let is_ours = |live: &Live| marks::owner(&live.meta).as_ref() == Some(set);
+        let is_ours = |live: &LiveObject| marks::owner(&live.meta).as_ref() == Some(set);
         let mut owned = Vec::new();
-        for (place, shelf) in self.shelves.iter().filter(|(at, _)| !self.unseen.contains_key(at)) {
-            owned.extend(shelf.store.find_all(is_ours).into_iter().map(|(id, live)| {
-                let path = shelf.store.path(&id);
+        for (place, watched) in self.watches.iter().filter(|(at, _)| !self.unseen.contains_key(at))
+        {
+            owned.extend(watched.store.find_all(is_ours).into_iter().map(|(id, live)| {
+                let path = watched.store.path(&id);
                 let id = ObjectId::new(&id.kind, &place.namespace, &id.name);
                 let address = (group_of(&place.api_version).to_owned(), id);
                 Owned { place: place.clone(), address, path, live }
@@ -164,12 +172,12 @@ impl Inventory {
 
     /// Stops the watches, and remembers the places.
     pub fn close(&mut self) {
-        self.shelves.clear();
+        self.watches.clear();
     }
 }
 
-impl Shelf {
-    pub fn get(&self, id: &ObjectId) -> Option<Arc<Live>> {
+impl KindWatch {
+    pub fn get(&self, id: &ObjectId) -> Option<Arc<LiveObject>> {
         let namespace = if self.store.resource.namespaced { &id.namespace } else { "" };
         self.store.get(&ObjectId::new(&id.kind, namespace, &id.name))
     }

@@ -1,104 +1,97 @@
 //! Reads a set's inputs and expands them, in step with the Kustomization that applies the set.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::time::Instant;
 
-use super::pass::{Pass, objects};
-use crate::api::flux::{self, Artifact};
-use crate::api::{Failure, Input, InputSource, ObjectId, Reason, group_of, names};
-use crate::cluster::Wake;
-use crate::cluster::kinds::Applier;
+use super::current::{Set, objects};
+use super::inventory::Inventory;
+use crate::api::flux::Artifact;
+use crate::api::{Failure, InputSource, ObjectId, ObjectsRef, Reason, group_of};
 use crate::controller::heavy;
-use crate::controller::inputs::fetch_all;
-use crate::controller::inputs::{Reader, Seen};
-use crate::plan::{Hold, in_step, set as plan};
+use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
+use crate::controller::queue::Wake;
+use crate::controller::runner::Interrupt;
+use crate::controller::writers::Writers;
+use crate::plan::Hold;
+use crate::plan::settle::Dropped;
+use crate::plan::vanished::RemovalTimer;
+use crate::plan::writer::Rest;
 use crate::render::set::{self, Lines, Row, marks};
 
-/// Inputs that change faster than they can be read must not keep every row back.
-const MOST_OVERTAKEN: u32 = 3;
-
-/// It lasts until an input changes, or a retry or a removal is due.
-pub struct Reading {
-    /// The change that it answers.
-    pub cause: Instant,
+/// What came of reading the inputs after the change at `changed_at`.
+pub struct Expansion {
+    pub changed_at: Instant,
     pub as_of: Instant,
-    pub standing: Standing,
-    /// Whether the remembered rows are from this reading.
+    /// A hold comes with its end, if it has one.
+    pub verdict: Result<Option<(Hold, Option<Instant>)>, Failure>,
+    /// Whether the last rows are from this expansion.
     pub has_rows: bool,
     pub revisions: HashMap<ObjectId, String>,
     pub sources: Vec<InputSource>,
     pub stale: Vec<String>,
 }
 
-pub enum Standing {
-    Current,
-    Held(Hold),
-    Failed(Failure),
+/// Owns the rows that were last let through. Objects are repaired from them during a hold or a failure.
+#[derive(Default)]
+pub struct Rows {
+    last: Option<Vec<Row>>,
+    /// The last rows that nothing held were made from these revisions.
+    revisions: HashMap<ObjectId, String>,
+    /// The `collect` axes asked for these objects when the last rows were made.
+    collects: Vec<ObjectsRef>,
+    downloads: KeptDownloads,
+    dropped: Dropped,
+    removal: RemovalTimer,
 }
 
 type Expanded = Result<Vec<Row>, Failure>;
-/// The error says when to look again at the latest, if no watch wakes the set before.
-type Awaited<T> = Result<T, Option<Instant>>;
 
-/// A Kustomization that has not applied the revision which was read.
-struct Behind {
-    hold: Hold,
-    /// The artifact that it has applied, if that is at hand and nothing later has been tried.
-    applied: Option<(ObjectId, Artifact)>,
-}
+impl Rows {
+    pub fn last(&self) -> Option<&[Row]> {
+        self.last.as_deref()
+    }
 
-impl Pass<'_> {
-    pub async fn read(&mut self) -> Awaited<Reading> {
-        let (mut rows, seen) = self.expand(None).await?;
-        let mut hold = None;
-        match self.behind(&seen, &rows).await {
-            Ok(None) => {}
-            Ok(Some(behind)) => {
-                if let Some((source, artifact)) = &behind.applied {
-                    rows = self.expand(Some((source, artifact))).await?.0;
-                }
-                hold = Some(behind);
-            }
-            Err(failure) => rows = Err(failure),
-        }
-        self.memory.downloads.clear();
-        // A lagging watch must not hide a suspension, or pair an old spec with new files.
-        match self.cx.sets.store.read(self.id, self.since).await {
-            Ok(Some(now)) if now.object.metadata.generation == self.set.metadata.generation => {}
-            Ok(_) => return Err(None),
-            Err(error) => rows = Err(error.failure("read the set")),
-        }
-
+    pub async fn expand(
+        &mut self,
+        set: &Set<'_>,
+        inventory: &mut Inventory,
+    ) -> Result<Expansion, Interrupt> {
+        let read = self.read_in_step(set, inventory).await;
+        self.downloads.end_pass();
+        let (rows, mut hold, seen) = read?;
         // Inputs are read one by one, so the rows could mix two moments. The next pass is due already.
-        let input_changed = self.last_change() > self.wakes.changed_at;
-        if self.memory.overtaken.drops(input_changed, MOST_OVERTAKEN) {
-            return Err(None);
+        if self.dropped.drops(set.last_change() > set.wakes.changed_at) {
+            return Err(Interrupt::Wait(None));
+        }
+        let (mut rows, failure) =
+            rows.map_or_else(|failure| (None, Some(failure)), |rows| (rows, None));
+        if let Some(new) = rows.as_ref().filter(|_| !set.is_forced) {
+            let gone = self.no_longer_collected(set, inventory, new).await;
+            if let Some((vanished, due)) =
+                self.removal.hold(gone, set.object.spec.removal_delay(), Instant::now())
+            {
+                (rows, hold) = (None, Some((vanished, Some(due))));
+            }
         }
 
-        let may_apply = hold.as_ref().is_none_or(|behind| behind.applied.is_some());
-        let (rows, standing) = match (rows, hold) {
-            (rows, Some(behind)) => (rows.ok().filter(|_| may_apply), Standing::Held(behind.hold)),
-            (Ok(rows), None) => (Some(rows), Standing::Current),
-            (Err(failure), None) => (None, Standing::Failed(failure)),
-        };
         let has_rows = rows.is_some();
-        let mut sources = self.set.status.sources.clone();
-        if let Some(rows) = rows {
-            self.memory.rows = Some(Arc::new(rows));
+        let mut sources = set.object.status.sources.clone();
+        if has_rows {
+            (self.last, self.collects) = (rows, collects(set));
             sources =
-                seen.artifacts.keys().map(|id| InputSource::new(id, &self.id.namespace)).collect();
-            sources.sort();
+                seen.artifacts.keys().map(|id| InputSource::new(id, &set.id.namespace)).collect();
+            sources.sort_by_key(InputSource::to_string);
         }
         let revisions = seen.artifacts.into_iter().filter_map(|(id, it)| Some((id, it.revision?)));
         let revisions: HashMap<ObjectId, String> = revisions.collect();
-        if matches!(standing, Standing::Current) {
-            self.memory.revisions.clone_from(&revisions);
+        if has_rows && hold.is_none() {
+            self.revisions.clone_from(&revisions);
         }
-        Ok(Reading {
-            cause: self.wakes.changed_at,
-            as_of: self.since,
-            standing,
+        let verdict = failure.filter(|_| hold.is_none()).map_or(Ok(hold), Err);
+        Ok(Expansion {
+            changed_at: set.wakes.changed_at,
+            as_of: set.as_of,
+            verdict,
             has_rows,
             revisions,
             sources,
@@ -106,130 +99,140 @@ impl Pass<'_> {
         })
     }
 
-    async fn expand(
+    /// Gives the rows that may be applied now, if there are any, and what holds the newest.
+    async fn read_in_step(
         &mut self,
-        pinned: Option<(&ObjectId, &Artifact)>,
-    ) -> Awaited<(Expanded, Seen)> {
-        let needs = match set::needs(&self.set) {
+        set: &Set<'_>,
+        inventory: &mut Inventory,
+    ) -> Result<InStep, Interrupt> {
+        let (mut rows, seen) = self.read(set, &[]).await?;
+        let writers = Writers::new(set.cx, &set.id, &set.object.metadata, set.as_of);
+        let waits = set.object.spec.wait_for_kustomization.unwrap_or(true) && !set.is_forced;
+        let mut rest = Rest::Unguarded;
+        if waits
+            && !seen.artifacts.is_empty()
+            && would_change(set, inventory, rows.as_deref()).await
+        {
+            rest = writers.rest(&seen, &self.revisions, || affected(set, &writers, &rows)).await?;
+        }
+        if let Rest::Behind(_, Some(pinned)) = &rest {
+            rows = self.read(set, std::slice::from_ref(pinned)).await?.0;
+        }
+        // A lagging watch must not hide a suspension, or pair an old spec with new files.
+        let current = set.cx.watches.sets.read(&set.id, set.as_of).await;
+        let current = current.map_err(|error| error.failure("read the set"))?;
+        if current.is_none_or(|it| it.object.metadata.generation != set.object.metadata.generation)
+        {
+            return Err(Interrupt::Wait(None));
+        }
+        Ok(match writers.confirm_edit(rest).await? {
+            Rest::Unguarded | Rest::Applied(_) => (rows.map(Some), None, seen),
+            Rest::Behind(hold, applied) => {
+                (Ok(rows.ok().filter(|_| applied.is_some())), Some((hold, None)), seen)
+            }
+            Rest::Reread => {
+                set.cx.index.wake(&set.id, Wake::Input);
+                return Err(Interrupt::Wait(None));
+            }
+        })
+    }
+
+    async fn read(
+        &mut self,
+        set: &Set<'_>,
+        pinned: &[(ObjectId, Artifact)],
+    ) -> Result<(Expanded, Seen), Interrupt> {
+        let needs = match set::needs(&set.object) {
             Ok(needs) => needs,
             Err(failure) => return Ok((Err(failure), Seen::default())),
         };
-        let input = |source: &InputSource| Input { source: source.clone(), ..Input::default() };
-        let known: Vec<Input> = self.set.status.sources.iter().map(input).collect();
-        let reader = Reader {
-            sources: &self.cx.sources,
-            releases: &self.cx.releases,
-            who: self.id,
-            since: self.since,
-            account: self.set.spec.service_account_name.as_deref(),
-            held: &self.memory.downloads,
-            known: &known,
+        let options = ReadOptions {
+            account: set.object.spec.service_account_name.as_deref(),
+            downloads: Some(&mut self.downloads),
+            known: set.object.status.sources.iter().collect(),
             pinned,
-            seen: Default::default(),
         };
-        let inputs = fetch_all(needs, &reader).await;
+        let reader = Reader::new(set.cx, &set.id, set.as_of, options);
+        let inputs = reader.fetch_all(needs).await?;
         let seen = reader.finish();
-        if seen.pending {
-            self.memory.downloads.extend(seen.downloads);
-            return Err(seen.deadline);
-        }
-        if let Err(failure) = self.check_kinds().await {
+        if let Err(failure) = check_kinds(set).await {
             return Ok((Err(failure), seen));
         }
-        let (set, engine) = (self.set.clone(), self.cx.engine.clone());
-        let rows = heavy::run(true, move || set::expand(&set, &inputs, &engine, Lines::Drop)).await;
+        let (object, engine) = (set.object.clone(), set.cx.engine.clone());
+        let rows =
+            heavy::run(true, move || set::expand(&object, &inputs, &engine, Lines::Drop)).await;
         let crashed =
             "expanding stopped on a fault in valfold; please report it with this set's spec";
         Ok((rows.unwrap_or_else(|| Err(Failure::new(Reason::TemplateFailed, crashed))), seen))
     }
 
-    /// Deleting a CRD deletes its objects one by one, and meanwhile they can still be listed.
-    async fn check_kinds(&self) -> Result<(), Failure> {
-        let axes = self.set.spec.matrix.iter().filter_map(|axis| axis.objects.as_ref());
-        let kinds = axes.map(|wanted| (&wanted.reference.api_version, &wanted.reference.kind));
-        for (api_version, kind) in kinds.filter(|(version, _)| group_of(version).contains('.')) {
-            if !self.kind_will_stay(api_version, kind).await? {
-                let message = format!(
-                    "the cluster has no kind {kind} in {api_version}, or its CRD is being deleted; \
-                     install the CRD or correct the name"
-                );
-                return Err(Failure::new(Reason::SourceNotFound, message));
-            }
+    /// Names what a `collect` axis had for the last rows, and lacks for these.
+    async fn no_longer_collected(
+        &self,
+        set: &Set<'_>,
+        inventory: &mut Inventory,
+        rows: &[Row],
+    ) -> Vec<String> {
+        let now: HashSet<&String> =
+            rows.iter().take(1).flat_map(|row| row.collected.iter()).collect();
+        if let Some(last) = &self.last {
+            let before = last.iter().take(1).flat_map(|row| row.collected.iter());
+            let asks_alike = self.collects == collects(set) && !rows.is_empty();
+            return before.filter(|it| asks_alike && !now.contains(it)).cloned().collect();
         }
-        Ok(())
+        // After a restart, only an axis that is empty shows that something may be missing.
+        let is_suspect = !collects(set).is_empty()
+            && now.is_empty()
+            && would_change(set, inventory, Ok(rows)).await;
+        Vec::from_iter(is_suspect.then(|| "a collect axis's earlier matches".to_owned()))
     }
+}
 
-    pub async fn kind_will_stay(&self, api_version: &str, kind: &str) -> Result<bool, Failure> {
-        let found = self.cx.api.kind_will_stay(api_version, kind).await;
-        found.map_err(|error| error.failure(format_args!("look up {api_version}")))
-    }
+type InStep = (Result<Option<Vec<Row>>, Failure>, Option<(Hold, Option<Instant>)>, Seen);
 
-    async fn behind(&mut self, seen: &Seen, rows: &Expanded) -> Result<Option<Behind>, Failure> {
-        let waits = self.set.spec.wait_for_kustomization.unwrap_or(true)
-            && !seen.artifacts.is_empty()
-            && !self.is_forced();
-        let by = flux::applied_by(&self.set.metadata);
-        let Some(by) = by.filter(|_| waits) else { return Ok(None) };
-        // Flux records an attempt before it applies anything, so this read must be the later one.
-        let Some(applier) = self.cx.applier(self.id, &by, Instant::now()).await? else {
-            return Ok(None);
-        };
-        let source = applier.object.spec.source_ref.id(&by.namespace);
-        let Some(revision) = seen.artifacts.get(&source).and_then(|read| read.revision.as_deref())
-        else {
-            return Ok(None);
-        };
-        let status = &applier.object.status;
-        let moved_on = in_step::has_moved_on(status, &applier.applied);
-        // What it has applied since the pass began may be newer than what the pass has read.
-        let is_settled = !moved_on && applier.applied_since <= self.since;
-        if (is_settled && applier.applied == revision) || !self.is_news(rows).await {
-            return Ok(None);
+fn collects(set: &Set<'_>) -> Vec<ObjectsRef> {
+    let axes = set.object.spec.matrix.iter().flat_map(|axis| &axis.objects);
+    axes.filter(|axis| axis.collect).map(|axis| axis.reference.clone()).collect()
+}
+
+/// Deleting a CRD deletes its objects one by one, and meanwhile they can still be listed.
+async fn check_kinds(set: &Set<'_>) -> Result<(), Failure> {
+    let axes = set.object.spec.matrix.iter().filter_map(|axis| axis.objects.as_ref());
+    let kinds = axes.map(|wanted| (&wanted.reference.api_version, &wanted.reference.kind));
+    for (api_version, kind) in kinds.filter(|(version, _)| group_of(version).contains('.')) {
+        if !set.kind_will_stay(api_version, kind).await? {
+            let message = format!(
+                "the cluster has no kind {kind} in {api_version}, or its CRD is being deleted; \
+                 install the CRD or correct the name"
+            );
+            return Err(Failure::new(Reason::SourceNotFound, message));
         }
-        if applier.applied_since > self.since {
-            self.cx.index.queue(names::VALUE_STACK_SET).wake(self.id, Wake::Input);
-        } else if applier.applied != revision
-            && self
-                .cx
-                .is_deadlock(self.id, (&by, &applier), self.since, || self.affected(rows))
-                .await?
-        {
-            return Ok(None);
-        }
-        let awaited = if moved_on { &status.last_attempted_revision } else { revision };
-        let hold = plan::kustomization_hold(&by, &source.seen_from(&self.id.namespace), awaited);
-        let artifact = self.applied_artifact(&source, &applier).filter(|_| is_settled);
-        Ok(Some(Behind { hold, applied: artifact.map(|artifact| (source, artifact)) }))
     }
+    Ok(())
+}
 
-    /// What these rows may mend: their objects, and the releases that take values from them.
-    fn affected(&self, rows: &Expanded) -> HashSet<ObjectId> {
-        let made = || rows.iter().flat_map(|rows| objects(rows));
-        let releases = made().flat_map(|object| self.cx.releases.consumers(&object.output_id()));
-        let mut found = self.cx.with_appliers(&releases.collect::<Vec<_>>());
-        found.extend(made().map(|object| object.id.clone()));
-        found
-    }
+/// Gives what these rows may mend: their objects, and the releases that take values from them.
+fn affected(set: &Set<'_>, writers: &Writers<'_>, rows: &Expanded) -> HashSet<ObjectId> {
+    let made = || rows.iter().flat_map(|rows| objects(rows));
+    let releases = made().flat_map(|object| set.cx.watches.releases.consumers(&object.output_id()));
+    let mut found = writers.with_ancestors(&releases.collect::<Vec<_>>());
+    found.extend(made().map(|object| object.id.clone()));
+    found
+}
 
-    /// If commits come faster than they are applied, the newest is never in step; the applied one is.
-    fn applied_artifact(&self, source: &ObjectId, applier: &Applier) -> Option<Artifact> {
-        let state = self.cx.sources.flux(&source.kind).get(source)?;
-        let mut recent = state.recent.iter().map(|artifact| &artifact.revision);
-        let applied = recent.position(|revision| *revision == applier.applied)?;
-        // A first or a forced pass may have gone further, and there is no going back.
-        let is_past = |newer: &Artifact| self.memory.revisions.get(source) == Some(&newer.revision);
-        (!state.recent.iter().take(applied).any(is_past)).then(|| state.recent[applied].clone())
-    }
-
-    /// Whether these rows would change objects that the set already has.
-    async fn is_news(&mut self, rows: &Expanded) -> bool {
-        let Ok(rows) = rows else { return !self.memory.inventory.places.is_empty() };
-        self.look(rows).await;
-        let owned = self.memory.inventory.owned(self.id);
-        let live: HashMap<_, _> = (owned.iter())
-            .map(|it| (it.address.clone(), it.live.meta.annotation(marks::APPLIED)))
-            .collect();
-        let wanted = objects(rows).map(|it| (it.address(), Some(it.hash.as_str()))).collect();
-        !live.is_empty() && live != wanted
-    }
+/// Whether these rows would change objects that the set already has.
+async fn would_change(
+    set: &Set<'_>,
+    inventory: &mut Inventory,
+    rows: Result<&[Row], &Failure>,
+) -> bool {
+    let Ok(rows) = rows else { return inventory.places().next().is_some() };
+    inventory.look(set, rows).await;
+    let owned = inventory.owned(&set.id);
+    let live: HashMap<_, _> = owned
+        .iter()
+        .map(|it| (it.address.clone(), it.live.meta.annotation(marks::APPLIED)))
+        .collect();
+    let wanted = objects(rows).map(|it| (it.address(), Some(it.hash.as_str()))).collect();
+    !live.is_empty() && live != wanted
 }

@@ -1,66 +1,159 @@
-//! Reads, writes and repairs a stack's output. Every write is conditional on what was read.
+//! Owns a stack's output: reads, writes and repairs it. Every write is conditional on what was read.
 
 use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::Value;
 
-use super::decide::Decided;
-use super::memory::State;
-use super::pass::{Pass, Stop};
-use crate::api::{Failure, Meta, OutputStatus, Reason, names};
-use crate::cluster::{ApiError, Detail, Interest, Raw};
+use super::current::Stack;
+use crate::api::{Failure, Meta, ObjectId, Reason, names};
+use crate::cluster::{ApiError, Detail, Raw};
 use crate::controller::heavy;
+use crate::controller::index::Interest;
+use crate::controller::runner::Interrupt;
 use crate::plan::changes::changed_paths;
-use crate::plan::output::{self, Content, Data, Live};
-use crate::plan::status::Publication;
+use crate::plan::output::{self, Content, Data, LiveOutput};
 use crate::render::{self, Rendered, source_from_object};
 
-impl Pass<'_> {
+#[derive(Default)]
+pub struct Output {
+    /// The other fields describe the object of this kind and name.
+    id: Option<ObjectId>,
+    live: Option<LiveOutput>,
+    /// This is what was last published.
+    last: Option<Content>,
+    /// A write was refused as out of date, or went unanswered, so the watch cannot be believed.
+    distrust_watch: bool,
+}
+
+/// What a publish did to the output's bytes.
+pub enum Written {
+    Nothing,
+    /// The last published bytes were put back.
+    Repaired,
+    /// The values changed at these paths.
+    Changed(Vec<String>),
+}
+
+impl Output {
     /// Whether the watch shows the version that was last read or written.
-    pub fn output_is_as_remembered(&self) -> bool {
-        let watched = self.cx.sources.objects(&self.output.kind).get(&self.output);
-        let version = |meta: &Meta| meta.resource_version.clone();
-        !self.memory.distrust_watch
-            && self.memory.output.as_ref() == Some(&self.output)
-            && watched.as_deref().map(version)
-                == self.memory.live.as_ref().map(|live| version(&live.meta))
+    pub fn is_as_remembered(&self, stack: &Stack<'_>) -> bool {
+        let watched = stack.cx.watches.objects(&stack.output.kind).get(&stack.output);
+        !self.distrust_watch
+            && self.id.as_ref() == Some(&stack.output)
+            && watched.as_ref().map(|meta| &meta.resource_version)
+                == self.live.as_ref().map(|live| &live.meta.resource_version)
     }
 
-    /// Whether it still has an earlier key that no release names any more.
-    pub fn output_is_untidy(&self) -> bool {
-        let (Some(live), Some(last)) = (&self.memory.live, &self.memory.last) else { return false };
-        live.digests.len() > 1
-            && output::patch(self.stack, live, last, None, &self.named_keys()).is_some()
+    /// Whether the status has lost its record of the output, or a key that no release names is left.
+    pub fn needs_upkeep(&self, stack: &Stack<'_>) -> bool {
+        let has_spare_key =
+            self.live.as_ref().zip(self.last.as_ref()).is_some_and(|(live, last)| {
+                live.digests.len() > 1
+                    && output::patch(&stack.object, live, last, None, &named_keys(stack)).is_some()
+            });
+        has_spare_key || stack.object.status.output.is_none()
     }
 
-    /// Brings `memory.live` and `memory.last` up to date, and makes sure that the output is ours.
-    pub async fn look_at_output(&mut self) -> Result<(), Stop> {
-        if self.memory.output.as_ref() != Some(&self.output) {
-            self.memory.output = Some(self.output.clone());
-            (self.memory.live, self.memory.last) = (None, None);
+    /// Whether a release may be running on what is, or was, under the output's name.
+    pub fn has_earlier(&self) -> bool {
+        self.live.is_some() || self.was_published()
+    }
+
+    pub fn was_published(&self) -> bool {
+        self.last.is_some()
+    }
+
+    pub fn differs_from(&self, stack: &Stack<'_>, rendered: &Rendered) -> bool {
+        self.last != Some(content(stack, rendered))
+    }
+
+    /// Gives the output's token, if it holds what this stack last published.
+    pub fn token(&self, stack: &Stack<'_>) -> Option<&str> {
+        let (live, last) = (self.live.as_ref()?, self.last.as_ref()?);
+        let is_ours =
+            self.id.as_ref() == Some(&stack.output) && live.owner() == Some(&stack.id.name);
+        live.token().filter(|_| is_ours && live.holds(last))
+    }
+
+    /// Whether it is damaged, and its last bytes are no longer known.
+    pub fn is_lost(&self, stack: &Stack<'_>) -> bool {
+        self.to_repair(stack).is_some_and(|last| !stack.last_outputs.has(&stack.id, &last.digest))
+    }
+
+    /// Brings what is known of the output up to date, and makes sure that it is this stack's.
+    pub async fn observe(&mut self, stack: &Stack<'_>) -> Result<(), Failure> {
+        if self.id.as_ref() != Some(&stack.output) {
+            *self = Self { id: Some(stack.output.clone()), ..Self::default() };
         }
-        if !self.output_is_as_remembered() {
-            self.fetch_output().await?;
+        if !self.is_as_remembered(stack) {
+            self.fetch(stack).await?;
         }
-        if self.memory.last.is_none() {
+        if self.last.is_none() {
             // The digest of a secret output is not in the status, but that there was one is.
-            let status = &self.stack.status;
+            let status = &stack.object.status;
             let recorded = status.output.as_ref().filter(|recorded| {
-                recorded.kind == self.stack.spec.output.kind && recorded.name == self.output.name
+                recorded.kind == stack.object.spec.output.kind && recorded.name == stack.output.name
             });
-            self.memory.last = recorded.map(|recorded| Content {
-                key: recorded.key.clone(),
-                digest: status.digest.clone().unwrap_or_default(),
-            });
+            let digest = status.digest.clone().unwrap_or_default();
+            self.last = recorded.map(|recorded| Content { key: recorded.key.clone(), digest });
         }
-        self.check_owner().await
+        self.check_owner(stack).await
     }
 
-    async fn fetch_output(&mut self) -> Result<(), Failure> {
-        let (id, asked_at) = (&self.output, Instant::now());
-        let store = self.cx.sources.objects(&id.kind);
-        let found = self.cx.api.get(&store.path(id), Detail::Whole).await;
+    /// Reads the last bytes back if the cache has dropped them, while the output still has them.
+    pub async fn recall(&mut self, stack: &Stack<'_>) -> Result<(), Failure> {
+        let is_dropped = |last: &Content| !stack.last_outputs.has(&stack.id, &last.digest);
+        if self.token(stack).is_some() && self.last.as_ref().is_some_and(is_dropped) {
+            self.fetch(stack).await?;
+            self.check_owner(stack).await?;
+        }
+        Ok(())
+    }
+
+    pub async fn publish(
+        &mut self,
+        stack: &Stack<'_>,
+        rendered: &Rendered,
+    ) -> Result<Written, Interrupt> {
+        let changes = self.differs_from(stack, rendered);
+        let last = self.last.as_ref().filter(|_| changes);
+        let old = last.and_then(|last| stack.last_outputs.get(&stack.id, &last.digest));
+        if !self.write(stack, content(stack, rendered), &rendered.text).await? {
+            return Ok(Written::Nothing);
+        }
+        let Some(old) = old else {
+            return Ok(if changes { Written::Changed(Vec::new()) } else { Written::Repaired });
+        };
+        let (new, limits) = (rendered.text.clone(), stack.cx.engine.limits.tree());
+        let is_heavy = (old.len() + new.len()) as u64 > heavy::INLINE_BYTES;
+        let compare = move || changed_paths(old.as_bytes(), new.as_bytes(), limits);
+        Ok(Written::Changed(heavy::run(is_heavy, compare).await.unwrap_or_default()))
+    }
+
+    /// Puts the last published bytes back if they are damaged, and returns whether it did. Before
+    /// a lasting hold or failure, it makes sure of having them.
+    pub async fn repair(&mut self, stack: &Stack<'_>, is_lasting: bool) -> Result<bool, Interrupt> {
+        if is_lasting {
+            self.recall(stack).await?;
+        }
+        let Some(last) = self.to_repair(stack).cloned() else { return Ok(false) };
+        let Some(text) = stack.last_outputs.get(&stack.id, &last.digest) else { return Ok(false) };
+        self.write(stack, last, &text).await
+    }
+
+    fn to_repair(&self, stack: &Stack<'_>) -> Option<&Content> {
+        let is_ours = self.live.as_ref().is_none_or(|live| live.owner() == Some(&stack.id.name));
+        self.last
+            .as_ref()
+            .filter(|_| is_ours && !self.distrust_watch && self.token(stack).is_none())
+    }
+
+    async fn fetch(&mut self, stack: &Stack<'_>) -> Result<(), Failure> {
+        let (id, asked_at) = (&stack.output, Instant::now());
+        let store = stack.cx.watches.objects(&id.kind);
+        self.distrust_watch = true;
+        let found = stack.cx.api.get(&store.path(id), Detail::Whole).await;
         let found = found.map_err(|error| error.failure(format_args!("read {id}")))?;
         let found = found.map(|object: Value| {
             let meta = serde::Deserialize::deserialize(&object["metadata"]).unwrap_or_default();
@@ -68,37 +161,35 @@ impl Pass<'_> {
         });
         let found: Option<(Meta, _)> = found.transpose()?;
         store.confirm(id, found.as_ref().map(|(meta, _)| meta.clone().into()), asked_at);
-        self.memory.distrust_watch = false;
-        self.memory.live = found.map(|(mut meta, files)| {
+        self.distrust_watch = false;
+        self.live = found.map(|(mut meta, files)| {
             meta.annotations.remove(output::LAST_APPLIED);
             let digests =
                 files.iter().map(|(key, file)| (key.to_owned(), render::digest(&file.bytes)));
-            let live = Live { meta: self.shared(meta), digests: digests.collect() };
-            let has_bytes = |last: &Content| self.stacks.texts.has(self.id, &last.digest);
-            if !self.memory.last.as_ref().is_some_and(has_bytes)
-                && live.owner() == Some(&self.id.name)
-            {
-                self.memory.last = live.claimed().or(self.memory.last.take());
+            let live = LiveOutput { meta: Arc::new(meta), digests: digests.collect() };
+            let has_bytes = |last: &Content| stack.last_outputs.has(&stack.id, &last.digest);
+            if !self.last.as_ref().is_some_and(has_bytes) && live.owner() == Some(&stack.id.name) {
+                self.last = live.claimed().or(self.last.take());
             }
-            if let Some(last) = self.memory.last.as_ref().filter(|last| live.holds(last))
+            if let Some(last) = self.last.as_ref().filter(|last| live.holds(last))
                 && let Some(file) = files.get(&last.key)
             {
-                self.stacks.texts.insert(self.id, &last.digest, &file.bytes);
+                stack.last_outputs.insert(&stack.id, &last.digest, &file.bytes);
             }
             live
         });
         Ok(())
     }
 
-    async fn check_owner(&self) -> Result<(), Stop> {
-        let Some(live) = &self.memory.live else { return Ok(()) };
+    async fn check_owner(&self, stack: &Stack<'_>) -> Result<(), Failure> {
+        let Some(live) = &self.live else { return Ok(()) };
         let belongs = match live.owner() {
-            Some(owner) if owner == self.id.name => return Ok(()),
+            Some(owner) if owner == stack.id.name => return Ok(()),
             Some(owner) if !owner.is_empty() => {
-                let owner = self.id.sibling(owner);
-                self.cx.index.subscribe(self.id, &owner, Interest::Object);
+                let (cx, owner) = (stack.cx, stack.id.sibling(owner));
+                cx.index.subscribe(&stack.id, &owner, Interest::Object);
                 let found =
-                    self.cx.api.get::<Raw>(&self.stacks.store.path(&owner), Detail::Metadata).await;
+                    cx.api.get::<Raw>(&cx.watches.stacks.path(&owner), Detail::Metadata).await;
                 if found.map_err(|error| error.failure(format_args!("read {owner}")))?.is_none() {
                     return Ok(());
                 }
@@ -107,197 +198,96 @@ impl Pass<'_> {
             _ => "exists and is not valfold's".to_owned(),
         };
         let message = format!(
-            "{}/{} {belongs}; pick another output.name, or hand it over with the annotation {}: {}",
-            self.output.kind,
-            self.output.name,
+            "{} {belongs}; pick another output.name, or hand it over with the annotation {}: {}",
+            stack.output_name(),
             names::STACK,
-            self.id.name,
+            stack.id.name,
         );
-        Err(Failure::new(Reason::OutputConflict, message).into())
-    }
-
-    pub fn content(&self, rendered: &Rendered) -> Content {
-        Content { key: self.stack.spec.output.key().to_owned(), digest: rendered.digest.clone() }
-    }
-
-    /// The output's token, if it holds what this stack last published.
-    pub fn intact_token(&self) -> Option<&str> {
-        let (live, last) = (self.memory.live.as_ref()?, self.memory.last.as_ref()?);
-        let is_ours = self.memory.output.as_ref() == Some(&self.output)
-            && live.owner() == Some(&self.id.name);
-        live.token().filter(|_| is_ours && live.holds(last))
-    }
-
-    pub async fn publish(&mut self, rendered: Rendered) -> Result<(), Stop> {
-        let content = self.content(&rendered);
-        let is_news = self.is_news(&rendered);
-        let earlier = if is_news { self.last_text().await? } else { None };
-        let written = self.write(content, &rendered.text, is_news).await?;
-
-        let changed = match earlier {
-            Some(old) if written => {
-                let (new, limits) = (rendered.text, self.cx.engine.limits.tree());
-                let is_heavy = (old.len() + new.len()) as u64 > heavy::INLINE_BYTES;
-                let compare = move || changed_paths(old.as_bytes(), new.as_bytes(), limits);
-                Some(heavy::run(is_heavy, compare).await.unwrap_or_default())
-            }
-            _ => (written && is_news).then(Vec::new),
-        };
-        // Not on every pass, or a restart would write.
-        let is_edited = self.stack.metadata.generation != self.stack.status.observed_generation;
-        if !rendered.warnings.is_empty() && (is_news || is_edited) {
-            self.warn("SchemaWarning", rendered.warnings.join("\n"));
-        }
-        let digest = (!rendered.secret).then_some(rendered.digest);
-        let output = OutputStatus {
-            kind: self.stack.spec.output.kind,
-            name: self.output.name.clone(),
-            key: self.stack.spec.output.key().to_owned(),
-            generation: self.stack.metadata.generation,
-            triggered: None,
-        };
-        let mut publication = Publication { output, digest, inputs: rendered.inputs, changed };
-        if written {
-            self.announce(Some(&publication).filter(|_| is_news));
-        }
-        let unreported = self.memory.unreported.take().and_then(|earlier| earlier.changed);
-        publication.changed = publication.changed.or(unreported);
-        self.memory.unreported = Some(publication);
-        self.memory.vanished = None;
-        Ok(())
-    }
-
-    /// While there is nothing new to publish, keeps the output at its last published bytes.
-    pub async fn repair(&mut self, decided: Decided) -> Decided {
-        let is_ours =
-            self.memory.live.as_ref().is_none_or(|live| live.owner() == Some(&self.id.name));
-        if self.memory.distrust_watch || !is_ours {
-            return decided;
-        }
-        let Some(last) = self.memory.last.clone() else { return decided };
-        let is_waiting = matches!(decided, Err(Stop::Wait(_)));
-        if self.intact_token().is_some() {
-            if !is_waiting && !self.stacks.texts.has(self.id, &last.digest) {
-                // Now is the last chance to get them.
-                self.fetch_output().await?;
-            }
-            return decided;
-        }
-        if let Some(text) = self.stacks.texts.get(self.id, &last.digest) {
-            self.write(last, &text, false).await?;
-            self.announce(None);
-            return decided;
-        }
-        let lost = format!(
-            "{}/{} was edited or deleted, and valfold no longer has its last bytes, so it stays that \
-             way until this ends",
-            self.output.kind, self.output.name
-        );
-        match decided {
-            Err(Stop::Failed(failure)) => {
-                Err(Failure::new(failure.reason, format!("{}. {lost}", failure.message)).into())
-            }
-            Ok((State::Held(mut hold), until)) => {
-                hold.message = format!("{}. {lost}", hold.message);
-                Ok((State::Held(hold), until))
-            }
-            other => other,
-        }
-    }
-
-    async fn last_text(&mut self) -> Result<Option<String>, Stop> {
-        let Some(last) = self.memory.last.clone() else { return Ok(None) };
-        if self.intact_token().is_some() && !self.stacks.texts.has(self.id, &last.digest) {
-            self.fetch_output().await?;
-            self.check_owner().await?;
-        }
-        Ok(self.stacks.texts.get(self.id, &last.digest))
+        Err(Failure::new(Reason::OutputConflict, message))
     }
 
     /// Returns whether it wrote the bytes, and so a new token.
-    async fn write(&mut self, content: Content, text: &str, is_news: bool) -> Result<bool, Stop> {
-        let live = self.memory.live.as_ref();
-        let is_there = live.is_some_and(|live| live.holds(&content));
+    async fn write(
+        &mut self,
+        stack: &Stack<'_>,
+        content: Content,
+        text: &str,
+    ) -> Result<bool, Interrupt> {
+        let is_there = self.live.as_ref().is_some_and(|live| live.holds(&content));
         let token = if is_there { String::new() } else { new_token()? };
         let data = Data { text, token: Some(&token) };
-        let body = match live {
-            None => Some(output::object(self.stack, &content, data)),
+        let body = match &self.live {
+            None => Some(output::object(&stack.object, &content, data)),
             Some(live) => output::patch(
-                self.stack,
+                &stack.object,
                 live,
                 &content,
                 (!is_there).then_some(data),
-                &self.named_keys(),
+                &named_keys(stack),
             ),
         };
         if let Some(body) = body {
-            self.confirm_stack().await?;
-            if is_news {
-                self.let_settle()?;
-                self.confirm_inputs()?;
-            }
-            self.send(&body, &content).await?;
+            stack.confirm().await?;
+            self.send(stack, &body, &content).await?;
         }
-        self.stacks.texts.insert(self.id, &content.digest, text.as_bytes());
-        self.memory.last = Some(content);
+        stack.last_outputs.insert(&stack.id, &content.digest, text.as_bytes());
+        self.last = Some(content);
         Ok(!is_there)
     }
 
-    async fn send(&mut self, body: &Value, content: &Content) -> Result<(), Stop> {
-        self.cx.check_lease()?;
-        let store = self.cx.sources.objects(&self.output.kind);
-        let answer = match &self.memory.live {
-            None => {
-                self.cx
-                    .api
-                    .create(&store.resource.collection_path(&self.output.namespace), body)
-                    .await
-            }
-            Some(_) => self.cx.api.merge_patch(&store.path(&self.output), body).await,
+    async fn send(
+        &mut self,
+        stack: &Stack<'_>,
+        body: &Value,
+        content: &Content,
+    ) -> Result<(), Interrupt> {
+        let (cx, id) = (stack.cx, &stack.output);
+        cx.check_lease()?;
+        let store = cx.watches.objects(&id.kind);
+        let answer = match &self.live {
+            None => cx.api.create(&store.resource.collection_path(&id.namespace), body).await,
+            Some(_) => cx.api.merge_patch(&store.path(id), body).await,
         };
-        let written = answer.map_err(|error| self.refused(&error, content))?;
-        let mut digests = self.memory.live.take().map(|live| live.digests).unwrap_or_default();
+        let written = answer.map_err(|error| self.refused(stack, &error, content))?;
+        let mut digests = self.live.take().map(|live| live.digests).unwrap_or_default();
         digests.retain(|(key, _)| body["data"].get(key).is_none() && *key != content.key);
-        digests.reserve_exact(1);
         digests.push((content.key.clone(), content.digest.clone()));
         store.observe(written.clone());
-        self.memory.live = Some(Live { meta: self.shared(written.metadata), digests });
+        self.live = Some(LiveOutput { meta: Arc::new(written.metadata), digests });
         Ok(())
     }
 
-    /// The watch's copy of the output's metadata, if that is the same, so that only one is held.
-    fn shared(&self, meta: Meta) -> Arc<Meta> {
-        let watched = self.cx.sources.objects(&self.output.kind).get(&self.output);
-        watched.filter(|watched| **watched == meta).unwrap_or_else(|| Arc::new(meta))
-    }
-
-    fn refused(&mut self, error: &ApiError, content: &Content) -> Stop {
-        let is_outdated =
-            error.is_conflict() || (error.is_not_found() && self.memory.live.is_some());
-        self.memory.distrust_watch = is_outdated || !error.is_refusal();
+    fn refused(&mut self, stack: &Stack<'_>, error: &ApiError, content: &Content) -> Interrupt {
+        let is_outdated = error.is_conflict() || (error.is_not_found() && self.live.is_some());
+        self.distrust_watch = is_outdated || !error.is_refusal();
         if is_outdated {
-            return Stop::Wait(Some(Instant::now()));
+            return Interrupt::Wait(Some(Instant::now()));
         }
-        if !error.is_refusal() && self.memory.last.as_ref() != Some(content) {
+        if !error.is_refusal() && self.last.as_ref() != Some(content) {
             // It may have been written, so the output itself must say what was last published.
-            self.memory.last = None;
+            self.last = None;
         }
-        let name = format!("{}/{}", self.output.kind, self.output.name);
+        let name = stack.output_name();
         if error.code == Some(422) && error.message.contains("immutable") {
             let message = format!("{name} is immutable; delete it, or pick another output.name");
             return Failure::new(Reason::OutputConflict, message).into();
         }
-        // Not `AccessDenied`: a quota or a namespace's deletion is refused in the same way.
+        // This is not `AccessDenied`, since a quota or a namespace's deletion is refused in the same way.
         Failure::new(Reason::ApiFailed, format!("cannot write {name}: {error}")).into()
-    }
-
-    fn named_keys(&self) -> Vec<&str> {
-        let references = self.consumers.iter().flat_map(|(_, release)| &release.spec.values_from);
-        references.filter(|input| input.names(&self.output)).map(|input| input.key()).collect()
     }
 }
 
-/// Random, since a hash would repeat when a change is reverted, and would tell of secret values.
+fn content(stack: &Stack<'_>, rendered: &Rendered) -> Content {
+    Content { key: stack.object.spec.output.key().to_owned(), digest: rendered.digest.clone() }
+}
+
+/// Gives the output's keys that releases read.
+fn named_keys<'a>(stack: &'a Stack<'_>) -> Vec<&'a str> {
+    let references = stack.consumers.iter().flat_map(|(_, release)| &release.spec.values_from);
+    references.filter(|input| input.names(&stack.output)).map(|input| input.key()).collect()
+}
+
+/// A token is random, since a hash would repeat when a change is reverted, and would tell of secret values.
 fn new_token() -> Result<String, Failure> {
     let mut bytes = [0; 16];
     getrandom::fill(&mut bytes).map_err(|error| {

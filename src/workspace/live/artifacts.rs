@@ -7,10 +7,10 @@ use reqwest::Url;
 use serde::Deserialize;
 
 use super::{LiveCluster, tunnel};
+use crate::api::flux::Availability;
 use crate::api::flux::{Artifact, SourceStatus};
 use crate::api::{Failure, ObjectId, Reason};
 use crate::artifact::{ArtifactLimits, Fetcher, FilesToKeep, Hosts, Snapshot};
-use crate::cluster::kinds::Standing;
 use crate::files::Pattern;
 use crate::render::{Source, missing_source};
 use crate::workspace::memo::Memo;
@@ -54,8 +54,8 @@ impl LiveCluster {
     pub fn newest(&self, id: &ObjectId) -> Result<Artifact, Failure> {
         let source = self.object(id)?.ok_or_else(|| missing_source(id))?;
         let status = SourceStatus::deserialize(&source.object["status"]).unwrap_or_default();
-        let standing = Standing::of(source.meta.generation, &status);
-        let usable = status.artifact.filter(|_| !matches!(standing, Standing::Unusable { .. }));
+        let standing = Availability::of(source.meta.generation, &status);
+        let usable = status.artifact.filter(|_| !matches!(standing, Availability::Unusable { .. }));
         usable.ok_or_else(|| standing.failure(id))
     }
 

@@ -18,8 +18,7 @@ use super::memo::Memo;
 use crate::api::{
     Failure, InputSource, LabelSelector, ObjectId, ObjectsRef, Reason, StackStatus, names,
 };
-use crate::cluster::foreign::{find_resource, read_objects};
-use crate::cluster::{Api, Detail, Resource};
+use crate::cluster::{Api, Detail, Resource, find_resource, read_objects};
 use crate::values::Origin;
 
 type Listed = Result<Arc<Vec<Manifest>>, Failure>;
@@ -58,7 +57,8 @@ impl LiveCluster {
         }
         for stack in stacks.iter() {
             let status = StackStatus::deserialize(&stack.object["status"]).unwrap_or_default();
-            if status.conditions.ready().is_some_and(|ready| ready.reason != "AccessDenied") {
+            if status.header.conditions.ready().is_some_and(|ready| ready.reason != "AccessDenied")
+            {
                 let read =
                     status.inputs.into_iter().map(|it| (stack.meta.namespace.clone(), it.source));
                 self.admitted.lock().extend(read);

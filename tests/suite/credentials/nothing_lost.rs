@@ -158,3 +158,23 @@ fn the_secret_is_written_first_and_each_write_is_made_once() {
     assert_eq!(controller.writes_during(|| it.rotate("1")), ["patch secrets db", then[0], then[1]]);
     controller.assert_quiet(|| it.secret.annotate("valfold.dev/share-with", "*"));
 }
+
+#[test]
+fn a_request_that_the_secret_has_answered_never_rotates_it_again() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&[]);
+    let it = Credential::ready(&ns, PASSWORD, "db", "{}");
+    it.rotate("1");
+    let earlier = backup(&it.object);
+    it.rotate("2");
+    let value = it.value();
+
+    it.object.delete();
+    ns.apply_json(earlier).until_ready();
+    for request in ["2", "1", "2"] {
+        it.rotate(request);
+        assert_eq!(it.value(), value, "{request}");
+    }
+    it.rotate("3");
+    assert_ne!(it.value(), value);
+}

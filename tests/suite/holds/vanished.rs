@@ -74,7 +74,7 @@ fn an_input_that_stays_away_is_dropped_after_the_delay() {
 }
 
 #[test]
-fn force_or_an_edit_of_the_spec_ends_the_hold() {
+fn force_or_an_edit_that_drops_the_input_ends_the_hold() {
     let app = with_optional_inputs("1h");
     app.ns.object("ConfigMap", "facts").delete();
     until_held(&app.stack, "InputVanished", &[]);
@@ -85,7 +85,12 @@ fn force_or_an_edit_of_the_spec_ends_the_hold() {
     app.stack.until("the input", |it| it["status"]["inputs"][1]["files"] == json!(["values.yaml"]));
     app.git.remove(&["debug.yaml"]);
     until_held(&app.stack, "InputVanished", &[]);
-    app.stack.patch(json!({"spec": {"removalDelay": "2h"}}));
+    let mut layers = app.stack.get()["spec"]["layers"].take();
+    layers[1]["allowedPaths"] = json!(["zone"]);
+    app.stack.patch(json!({"spec": {"output": {"labels": {"a": "b"}}, "layers": layers}}));
+    until_held(&app.stack, "InputVanished", &["debug.yaml"]);
+    layers[0]["valuesFiles"] = json!(["values.yaml"]);
+    app.stack.patch(json!({"spec": {"layers": layers}}));
     until_released(&app.stack, without("debug"));
 }
 
@@ -137,4 +142,75 @@ fn an_input_that_came_back_broken_is_awaited_anew_when_it_goes_again() {
     broken.delete();
 
     until_held(&app.stack, "InputVanished", &["ConfigMap/facts"]);
+}
+
+#[test]
+fn an_edit_of_a_selector_drops_its_earlier_matches_at_once() {
+    let app = with_optional_inputs("1h");
+    let mut layers = app.stack.get()["spec"]["layers"].take();
+    layers[2]["sourceSelector"]["matchLabels"]["for"] = json!("other");
+    app.stack.patch(json!({"spec": {"layers": layers}}));
+    until_released(&app.stack, without("size"));
+}
+
+#[test]
+fn an_input_that_goes_empty_is_absent() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&[]);
+    ns.apply(
+        "{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {name: view}, \
+         roleRef: {kind: Role, name: view}, subjects: [{kind: ServiceAccount, name: default}]}\n---\n\
+         {apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {name: view}, \
+         rules: [{apiGroups: [''], resources: [configmaps], verbs: [get, list, watch]}]}",
+    );
+    let fill = |text: &str| {
+        ns.secret("db", &[("values.yaml", text), ("user", "admin")]);
+        ns.config_map("db", &[("values.yaml", text)]);
+    };
+    let secret = "sourceRef: {kind: Secret, name: db}";
+    let objects = |path| {
+        format!("objects: {{apiVersion: v1, kind: ConfigMap, name: db, jsonPath: \"{path}\"}}")
+    };
+    let cases = [
+        (secret.to_owned(), Some("FileNotFound")),
+        (format!("{secret}, optional: true"), None),
+        (format!("{secret}, literal: true"), Some("FileNotFound")),
+        (format!("{secret}, asMap: true"), None),
+        (objects("$.data[?@ != '']"), Some("SourceNotReady")),
+        (objects("$.data[?@ != '']") + ", optional: true", None),
+        (objects("$.data['values.yaml']"), None),
+    ];
+    fill("password: s3");
+    let stacks = cases.iter().enumerate().map(|(index, (layer, _))| {
+        ns.stack(
+            &format!("s{index}"),
+            &format!("{{removalDelay: 1h, layers: [{{{layer}, targetPath: db}}]}}"),
+        )
+    });
+    let stacks: Vec<_> = stacks.collect();
+    let outputs =
+        || Vec::from_iter(stacks.iter().map(|stack| (stack.until_ready(), stack.output().get()).1));
+    let before = outputs();
+
+    fill("");
+    for (stack, (_, failure)) in stacks.iter().zip(&cases) {
+        match failure {
+            Some(reason) => _ = stack.until_failed(reason),
+            None => until_held(stack, "InputVanished", &["db"]),
+        }
+    }
+    fill("password: s3");
+    assert_eq!(outputs(), before);
+}
+
+#[test]
+fn a_required_map_that_is_created_empty_gives_no_first_output() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&[]);
+    ns.secret("db", &[]);
+    let stack = ns.stack("web", "layers: [{sourceRef: {kind: Secret, name: db}, asMap: true}]");
+    assert_contains(&stack.until_failed("FileNotFound"), &["Secret/db", "blank"]);
+    assert!(!stack.output().exists());
+    ns.secret("db", &[("password", "s3")]);
+    stack.until_values(json!({"password": "s3"}));
 }

@@ -134,11 +134,15 @@ fn objects_give_a_value_or_a_list_by_the_query_alone() {
     for (query, expected) in [
         ("name: a, jsonPath: '$.spec.ports[0].port'", json!(1)),
         ("name: a, jsonPath: '$.spec.ports[*].port'", json!([1])),
-        ("name: a, jsonPath: '$.spec.ports[?@.port > 1]'", json!([])),
         ("name: a, jsonPath: $.metadata", json!({"name": "a", "labels": {"t": "x"}})),
         ("selector: {matchLabels: {t: x}}, jsonPath: $.metadata.name", json!(["a", "b"])),
     ] {
         assert_eq!(project.values(&spec(query))["o"], expected, "{query}");
+    }
+    for finds_nothing in
+        ["name: a, jsonPath: '$.spec.ports[?@.port > 1]'", "selector: {}, jsonPath: $.status"]
+    {
+        project.refuses(&spec(finds_nothing), &["SourceNotReady", "optional: true"]);
     }
     project.refuses(&spec("name: a, jsonPath: '{.spec}'"), &["InvalidSpec", "RFC 9535"]);
     for costly in ["$..*..*", "$[?$[*]]", "$[*,*,*][*,*,*][*,*,*]"] {

@@ -175,3 +175,26 @@ fn lost_status_prunes_nothing_and_forgets_nothing() {
     set.reconcile();
     assert!(ns.object("ConfigMap", "a").exists());
 }
+
+#[test]
+fn a_collect_axis_that_goes_empty_waits_for_the_delay() {
+    let ns = open_namespace();
+    let mut controller = ns.controller(&[]);
+    let host = ns.config_map("host", &[]);
+    let label = |value: Value| host.patch(json!({"metadata": {"labels": {"host": value}}}));
+    label(json!("yes"));
+    let spec = "
+        removalDelay: 1h
+        matrix: [{name: hosts, objects: {apiVersion: v1, kind: ConfigMap, selector: {matchLabels: {host: 'yes'}}, collect: true}}]
+        resources: [{apiVersion: v1, kind: ConfigMap, metadata: {name: all}, data: {count: '<< hosts | length | string >>'}}]";
+    let (set, all) = (set(&ns, "gateway", spec), ns.object("ConfigMap", "all"));
+    until_data(&all, "count", "1");
+
+    label(Value::Null);
+    assert_contains(text(&set.until_condition("Held", "True")["message"]), &["ConfigMap/host"]);
+    controller.restart();
+    assert_eq!(condition(&set.reconcile(), "Held")["reason"], "InputVanished");
+    assert_eq!(all.data("count"), "1");
+    set.annotate("valfold.dev/force", "now");
+    until_data(&all, "count", "0");
+}

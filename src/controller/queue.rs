@@ -1,8 +1,7 @@
 //! The work queue of one kind: one pass per object at a time, and namespaces take turns.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -12,7 +11,6 @@ use crate::plan::settle::Unsettled;
 
 /// A namespace with nothing running may exceed the concurrency, up to this many times.
 const HEADROOM: usize = 4;
-const RETRY_AFTER_PANIC: Duration = Duration::from_secs(60);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Wake {
@@ -29,7 +27,7 @@ pub enum Wake {
 /// What has woken an object.
 #[derive(Debug, Clone, Copy)]
 pub struct Wakes {
-    /// When its inputs last changed. A pass must see them as they were then, or later.
+    /// Its inputs last changed then. A pass must see them as they were then, or later.
     pub changed_at: Instant,
     pub unsettled: Unsettled,
     /// Whether no pass has yet dealt with that change.
@@ -91,6 +89,17 @@ impl Queue {
         self.state.lock().entries.get(id).map(|entry| entry.wakes)
     }
 
+    /// Makes the running pass read everything afresh, as if an input had just changed.
+    pub fn renew(&self, id: &ObjectId) {
+        if let Some(Entry { wakes, .. }) = self.state.lock().entries.get_mut(id) {
+            (wakes.changed_at, wakes.outstanding) = (Instant::now(), true);
+        }
+    }
+
+    pub fn is_outstanding(&self, id: &ObjectId) -> bool {
+        self.wakes(id).is_some_and(|wakes| wakes.outstanding)
+    }
+
     /// Records that a pass has dealt with every change up to `changed_at`.
     pub fn handled(&self, id: &ObjectId, changed_at: Instant) {
         if let Some(Entry { wakes, .. }) = self.state.lock().entries.get_mut(id) {
@@ -99,7 +108,7 @@ impl Queue {
         }
     }
 
-    /// From a pass that found its object gone.
+    /// Drops the entry after the running pass, which has found its object gone.
     pub fn forget(&self, id: &ObjectId) {
         if let Some(entry) = self.state.lock().entries.get_mut(id) {
             entry.forgotten = true;
@@ -116,28 +125,14 @@ impl Queue {
         self.state.lock().running
     }
 
-    /// Runs passes for ever. A pass returns when it wants the next one at the latest.
-    pub async fn run<F>(self: Arc<Self>, concurrency: usize, pass: impl Fn(ObjectId) -> F)
-    where
-        F: Future<Output = Option<Instant>> + Send + 'static,
-    {
-        loop {
-            let id = self.next(concurrency).await;
-            let (queue, work) = (self.clone(), pass(id.clone()));
-            tokio::spawn(async move {
-                use futures::FutureExt;
-                let again = std::panic::AssertUnwindSafe(work).catch_unwind().await;
-                let again = again.unwrap_or_else(|_| {
-                    tracing::error!(object = %id, "a pass panicked; please report this");
-                    Some(Instant::now() + RETRY_AFTER_PANIC)
-                });
-                queue.state.lock().finish(&id, again);
-                queue.progress.notify_one();
-            });
-        }
+    /// Ends a pass that [`Self::next`] began. The next one comes at `due` at the latest.
+    pub fn finish(&self, id: &ObjectId, due: Option<Instant>) {
+        self.state.lock().finish(id, due);
+        self.progress.notify_one();
     }
 
-    async fn next(&self, concurrency: usize) -> ObjectId {
+    /// Waits for an object's turn.
+    pub async fn next(&self, concurrency: usize) -> ObjectId {
         loop {
             let timer = {
                 let mut state = self.state.lock();

@@ -5,11 +5,40 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::index::releases_naming;
-use super::kinds::Release;
-use super::{Api, Change, Index, Resource, Scope, Store, Wake};
+use super::unused::UnusedOutputs;
+use crate::api::flux::{self, ReleaseSpec};
 use crate::api::{ObjectId, names};
+use crate::cluster::{Api, Change, Raw, Resource, Scope, Store, Watched};
+use crate::controller::index::{Index, Topic};
+use crate::controller::queue::Wake;
 
+/// What is kept of a HelmRelease.
+pub struct Release {
+    pub uid: String,
+    pub version: u64,
+    pub generation: i64,
+    pub spec: ReleaseSpec,
+    /// These annotations record the tokens that it was told of.
+    pub signals: Vec<(String, String)>,
+    pub applied_by: Option<ObjectId>,
+}
+
+impl Watched for Release {
+    fn decode(raw: Raw, _: Option<&Self>) -> Self {
+        Self {
+            spec: raw.spec().unwrap_or_default(),
+            version: raw.version(),
+            applied_by: flux::applied_by(&raw.metadata),
+            uid: raw.metadata.uid,
+            generation: raw.metadata.generation,
+            signals: (raw.metadata.annotations.into_iter())
+                .filter(|(key, _)| key.starts_with(names::SIGNAL_PREFIX))
+                .collect(),
+        }
+    }
+}
+
+pub type Consumer = (ObjectId, Arc<Release>);
 type ByInput = HashMap<ObjectId, BTreeSet<ObjectId>>;
 
 pub struct Releases {
@@ -18,19 +47,18 @@ pub struct Releases {
 }
 
 impl Releases {
-    /// `on_named` hears of each object that a changed release names or named.
-    pub fn new(
+    pub(super) fn new(
         api: &Api,
         scope: Scope,
         index: Arc<Index>,
-        on_named: impl Fn(&ObjectId) + Send + Sync + 'static,
+        unused: Arc<UnusedOutputs>,
     ) -> Self {
         let by_input = Arc::new(Mutex::new(ByInput::new()));
         let shared = by_input.clone();
         let listener = move |Change { id, old, new }: Change<'_, Release>| {
             let same_spec = (old.zip(new))
                 .filter(|(old, new)| (&old.uid, old.generation) == (&new.uid, new.generation));
-            if same_spec.is_some_and(|(old, new)| old.told == new.told) {
+            if same_spec.is_some_and(|(old, new)| old.signals == new.signals) {
                 return;
             }
             let (before, after) = (inputs(id, old), inputs(id, new));
@@ -45,10 +73,10 @@ impl Releases {
             }
             drop(by_input);
             for input in before.union(&after) {
-                on_named(input);
+                unused.named(input);
                 index.consumers_changed(input);
                 if same_spec.is_none() {
-                    index.object_changed(&releases_naming(input), &[], Wake::Edit);
+                    index.changed(Topic::Consumers(input.clone()), Wake::Edit);
                 }
             }
         };
@@ -57,8 +85,8 @@ impl Releases {
         Self { store, by_input }
     }
 
-    /// The releases that name the object, by name.
-    pub fn consumers(&self, input: &ObjectId) -> Vec<(ObjectId, Arc<Release>)> {
+    /// Gives the releases that name the object, in the order of their names.
+    pub fn consumers(&self, input: &ObjectId) -> Vec<Consumer> {
         let found = self.by_input.lock().get(input).cloned().unwrap_or_default();
         found
             .into_iter()

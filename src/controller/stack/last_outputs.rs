@@ -4,25 +4,24 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 
-use super::packed::Packed;
 use crate::api::ObjectId;
 use crate::files::weighted_cache;
 
-/// A digest, and the bytes that have it.
-type Entry = Arc<(String, Packed)>;
+/// An entry is a digest and its bytes. They are compressed, so that a large fleet's all fit.
+type Entry = Arc<(String, Box<[u8]>)>;
 
 #[derive(Clone)]
 struct ByBytes;
 
 impl quick_cache::Weighter<ObjectId, Entry> for ByBytes {
     fn weight(&self, _: &ObjectId, entry: &Entry) -> u64 {
-        256 + entry.1.size() as u64
+        256 + entry.1.len() as u64
     }
 }
 
-pub struct Texts(Cache<ObjectId, Entry, ByBytes>);
+pub struct LastOutputs(Cache<ObjectId, Entry, ByBytes>);
 
-impl Texts {
+impl LastOutputs {
     pub fn new(bytes: u64) -> Self {
         Self(weighted_cache(bytes, ByBytes))
     }
@@ -32,16 +31,18 @@ impl Texts {
     }
 
     pub fn get(&self, stack: &ObjectId, digest: &str) -> Option<String> {
-        self.0.get(stack).filter(|entry| entry.0 == digest)?.1.text()
+        let entry = self.0.get(stack).filter(|entry| entry.0 == digest)?;
+        String::from_utf8(lz4_flex::block::decompress_size_prepended(&entry.1).ok()?).ok()
     }
 
     pub fn insert(&self, stack: &ObjectId, digest: &str, text: &[u8]) {
         if !self.has(stack, digest) {
-            self.0.insert(stack.clone(), Arc::new((digest.to_owned(), Packed::new(text))));
+            let packed = lz4_flex::block::compress_prepend_size(text).as_slice().into();
+            self.0.insert(stack.clone(), Arc::new((digest.to_owned(), packed)));
         }
     }
 
-    pub fn remove(&self, stack: &ObjectId) {
+    pub fn forget(&self, stack: &ObjectId) {
         self.0.remove(stack);
     }
 }

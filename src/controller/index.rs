@@ -5,51 +5,68 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::{Queue, Wake};
-use crate::api::{LabelSelector, ObjectId, Pairs};
+use super::queue::{Queue, Wake};
+use crate::api::{LabelSelector, Meta, ObjectId, SourceKind};
+use crate::cluster::{Change, Resource};
 use crate::files::Pattern;
 
+/// Something that can change.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Topic {
+    Object(ObjectId),
+    /// All objects of a kind in a namespace, in that order.
+    Collection(Arc<(String, String)>),
+    /// The specs of the HelmReleases that name this object in `valuesFrom`.
+    Consumers(ObjectId),
+    /// The objects of a resource in a namespace, as a service account sees them.
+    AsAccount(Arc<(ObjectId, Resource, String)>),
+}
+
+impl Topic {
+    pub fn collection(kind: &str, namespace: &str) -> Self {
+        Self::Collection(Arc::new((kind.to_owned(), namespace.to_owned())))
+    }
+}
+
+impl From<&ObjectId> for Topic {
+    fn from(id: &ObjectId) -> Self {
+        Self::Object(id.clone())
+    }
+}
+
+/// What a subscriber does with a topic.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Interest {
-    /// The subscriber reads the object.
+    /// It is built on the object.
     Object,
-    /// It is judged together with the object, but not built on it: no order or cycle follows.
+    /// It only looks at the object, so no order or cycle follows.
     Beside,
     /// It reads these files of the source's artifact.
     Files(Vec<Pattern>),
-    /// It reads the objects with these labels. The topic is a [`collection`].
+    /// It reads the members that have these labels.
     Labels(LabelSelector),
-    /// It writes the object. This one lasts until it is replaced or the subscriber is removed.
+    /// It reads the member of this name.
+    Name(String),
+    /// It writes the object. This interest lasts until it is ended or the subscriber is removed.
     Output,
-}
-
-/// The topic for all objects of a kind in a namespace.
-pub fn collection(kind: &str, namespace: &str) -> ObjectId {
-    ObjectId::new(kind, namespace, "")
-}
-
-/// The topic for the specs of the HelmReleases that name an object.
-pub fn releases_naming(input: &ObjectId) -> ObjectId {
-    let name = format!("{}/{}", input.kind, input.name);
-    ObjectId::new(crate::api::names::HELM_RELEASE, &input.namespace, &name)
 }
 
 struct Subscription {
     interest: Interest,
-    /// Of the files last read. `None` while they are being read, or cannot be.
+    /// It covers the files that were last read, and is `None` while they are being read or cannot be.
     fingerprint: Option<blake3::Hash>,
     renewed: bool,
 }
 
 #[derive(Default)]
-struct State {
-    topics: HashMap<ObjectId, HashMap<ObjectId, Vec<Subscription>>>,
-    subscribers: HashMap<ObjectId, Vec<ObjectId>>,
+struct Subscriptions {
+    topics: HashMap<Topic, HashMap<ObjectId, Vec<Subscription>>>,
+    subscribers: HashMap<ObjectId, Vec<Topic>>,
 }
 
 #[derive(Default)]
 pub struct Index {
-    state: Mutex<State>,
+    state: Mutex<Subscriptions>,
     queues: Mutex<HashMap<String, Arc<Queue>>>,
 }
 
@@ -59,16 +76,20 @@ impl Index {
         self.queues.lock().entry(kind.to_owned()).or_default().clone()
     }
 
-    /// Whether a pass of any kind is queued or running.
-    pub fn is_busy(&self) -> bool {
-        self.queues.lock().values().any(|queue| queue.depth() > 0)
+    pub fn wake(&self, id: &ObjectId, wake: Wake) {
+        self.queue(&id.kind).wake(id, wake);
+    }
+
+    /// Adds up a figure over the queues of all kinds.
+    pub fn total(&self, figure: fn(&Queue) -> usize) -> usize {
+        self.queues.lock().values().map(|queue| figure(queue)).sum()
     }
 
     /// Call this before reading, so that no change falls between. Returns whether it is new.
-    pub fn subscribe(&self, who: &ObjectId, topic: &ObjectId, interest: Interest) -> bool {
-        let State { topics, subscribers } = &mut *self.state.lock();
+    pub fn subscribe(&self, who: &ObjectId, topic: impl Into<Topic>, interest: Interest) -> bool {
+        let Subscriptions { topics, subscribers } = &mut *self.state.lock();
         let who = shared_key(subscribers, who);
-        let topic = shared_key(topics, topic);
+        let topic = shared_key(topics, &topic.into());
         let held = topics.entry(topic.clone()).or_default().entry(who.clone()).or_default();
         if held.is_empty() {
             subscribers.entry(who).or_default().push(topic);
@@ -93,7 +114,7 @@ impl Index {
         hash: blake3::Hash,
     ) {
         let mut state = self.state.lock();
-        let held = state.topics.get_mut(source).and_then(|topic| topic.get_mut(who));
+        let held = state.topics.get_mut(&source.into()).and_then(|topic| topic.get_mut(who));
         for subscription in held.into_iter().flatten() {
             if matches!(&subscription.interest, Interest::Files(patterns) if patterns == read) {
                 subscription.fingerprint = Some(hash);
@@ -108,16 +129,17 @@ impl Index {
         });
     }
 
-    pub fn unsubscribe(&self, who: &ObjectId, topic: &ObjectId, interest: &Interest) {
-        self.retain(who, |of, held| of != topic || held.interest != *interest);
+    pub fn unsubscribe(&self, who: &ObjectId, id: &ObjectId, interest: &Interest) {
+        let topic = id.into();
+        self.retain(who, |of, held| *of != topic || held.interest != *interest);
     }
 
     pub fn remove(&self, who: &ObjectId) {
         self.retain(who, |_, _| false);
     }
 
-    fn retain(&self, who: &ObjectId, mut keep: impl FnMut(&ObjectId, &mut Subscription) -> bool) {
-        let State { topics, subscribers } = &mut *self.state.lock();
+    fn retain(&self, who: &ObjectId, mut keep: impl FnMut(&Topic, &mut Subscription) -> bool) {
+        let Subscriptions { topics, subscribers } = &mut *self.state.lock();
         let Some(followed) = subscribers.get_mut(who) else { return };
         followed.retain(|topic| {
             let Some(all) = topics.get_mut(topic) else { return false };
@@ -135,21 +157,29 @@ impl Index {
         }
     }
 
-    /// An object changed; `labels` are those that it had and has.
-    pub fn object_changed(&self, id: &ObjectId, labels: &[&Pairs], wake: Wake) {
-        self.notify(id, |held| {
+    /// Wakes all subscribers. To one that writes the object, this is no change of its inputs.
+    pub fn changed(&self, topic: impl Into<Topic>, wake: Wake) {
+        self.notify(&topic.into(), |held| {
             Some(if held.interest == Interest::Output { Wake::Output } else { wake })
         });
-        self.notify(&collection(&id.kind, &id.namespace), |held| match &held.interest {
-            Interest::Labels(selector) => {
-                labels.iter().any(|labels| selector.matches(labels)).then_some(wake)
-            }
-            _ => None,
+    }
+
+    /// Wakes those who name the member of `topic`, or select it by its old or its new labels.
+    pub fn member_changed(&self, topic: &Topic, change: &Change<'_, Meta>) {
+        self.notify(topic, |held| {
+            let is_read = |meta: &&Meta| match &held.interest {
+                Interest::Labels(selector) => selector.matches(&meta.labels),
+                Interest::Name(name) => *name == meta.name,
+                _ => false,
+            };
+            change.old.iter().chain(&change.new).any(is_read).then_some(Wake::Edit)
         });
     }
 
     pub fn consumers_changed(&self, output: &ObjectId) {
-        self.notify(output, |held| (held.interest == Interest::Output).then_some(Wake::Output));
+        self.notify(&output.into(), |held| {
+            (held.interest == Interest::Output).then_some(Wake::Output)
+        });
     }
 
     /// An artifact arrived. `fingerprint` gives `None` for patterns that it cannot answer.
@@ -158,7 +188,7 @@ impl Index {
         source: &ObjectId,
         fingerprint: impl Fn(&[Pattern]) -> Option<blake3::Hash>,
     ) {
-        self.notify(source, |held| match (&held.interest, held.fingerprint) {
+        self.notify(&source.into(), |held| match (&held.interest, held.fingerprint) {
             (Interest::Files(_), None) => Some(Wake::Input),
             (Interest::Files(patterns), read) => {
                 (fingerprint(patterns) != read).then_some(Wake::Artifact)
@@ -167,7 +197,7 @@ impl Index {
         });
     }
 
-    fn notify(&self, topic: &ObjectId, concern: impl Fn(&Subscription) -> Option<Wake>) {
+    fn notify(&self, topic: &Topic, concern: impl Fn(&Subscription) -> Option<Wake>) {
         let state = self.state.lock();
         let mut by_kind: HashMap<&str, Vec<(&ObjectId, Wake)>> = HashMap::new();
         for (who, held) in state.topics.get(topic).into_iter().flatten() {
@@ -180,20 +210,21 @@ impl Index {
         }
     }
 
-    pub fn has_subscribers(&self, topic: &ObjectId) -> bool {
+    pub fn has_subscribers(&self, topic: &Topic) -> bool {
         self.state.lock().topics.contains_key(topic)
     }
 
     pub fn has_readers(&self, source: &ObjectId) -> bool {
         let state = self.state.lock();
-        let mut held = state.topics.get(source).into_iter().flat_map(HashMap::values).flatten();
+        let mut held =
+            state.topics.get(&source.into()).into_iter().flat_map(HashMap::values).flatten();
         held.any(|held| matches!(held.interest, Interest::Files(_)))
     }
 
     /// Every pattern that anyone reads from a source.
     pub fn patterns(&self, source: &ObjectId) -> Vec<Pattern> {
         let state = self.state.lock();
-        let held = state.topics.get(source).into_iter().flat_map(HashMap::values).flatten();
+        let held = state.topics.get(&source.into()).into_iter().flat_map(HashMap::values).flatten();
         held.flat_map(|held| match &held.interest {
             Interest::Files(patterns) => patterns.as_slice(),
             _ => &[],
@@ -202,13 +233,29 @@ impl Index {
         .collect()
     }
 
-    /// Those who write an object that `who` reads.
-    pub fn upstream(&self, who: &ObjectId) -> Vec<ObjectId> {
+    /// Gives everything that `who` is built on, each with one of its readers.
+    pub fn all_upstream(&self, who: &ObjectId) -> HashMap<ObjectId, ObjectId> {
+        let (mut found, mut unvisited) = (HashMap::new(), vec![who.clone()]);
+        while let Some(reader) = unvisited.pop() {
+            let mut writers = self.upstream(&reader);
+            writers.sort();
+            for writer in writers {
+                if !found.contains_key(&writer) {
+                    found.insert(writer.clone(), reader.clone());
+                    unvisited.push(writer);
+                }
+            }
+        }
+        found
+    }
+
+    /// Gives those who write an object that `who` reads.
+    fn upstream(&self, who: &ObjectId) -> Vec<ObjectId> {
         let state = self.state.lock();
         let has = |held: &[Subscription], wanted| held.iter().any(|held| held.interest == wanted);
         let followed = state.subscribers.get(who).into_iter().flatten();
         followed
-            .filter(|topic| !crate::api::SourceKind::is_flux(&topic.kind))
+            .filter(|topic| matches!(topic, Topic::Object(id) if !SourceKind::is_flux(&id.kind)))
             .filter_map(|topic| state.topics.get(topic))
             .filter(|all| all.get(who).is_some_and(|held| has(held, Interest::Object)))
             .flatten()
@@ -218,6 +265,10 @@ impl Index {
     }
 }
 
-fn shared_key<V>(map: &HashMap<ObjectId, V>, id: &ObjectId) -> ObjectId {
+/// Equal keys share their text, since each is held many times.
+fn shared_key<K: Clone + Eq + std::hash::Hash, V>(map: &HashMap<K, V>, id: &K) -> K {
     map.get_key_value(id).map_or_else(|| id.clone(), |(key, _)| key.clone())
 }
+
+#[cfg(test)]
+mod tests;

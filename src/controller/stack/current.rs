@@ -1,0 +1,82 @@
+//! A stack as one pass sees it. The steps of the pass share this, and only read it.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::last_outputs::LastOutputs;
+use crate::api::{ObjectId, ValueStack};
+use crate::controller::context::Context;
+use crate::controller::queue::Wakes;
+use crate::controller::reporter::Reporter;
+use crate::controller::runner::Interrupt;
+use crate::controller::watches::Consumer;
+use crate::plan::Force;
+
+pub struct Stack<'a> {
+    pub cx: &'a Context,
+    pub last_outputs: &'a LastOutputs,
+    pub id: ObjectId,
+    pub object: Arc<ValueStack>,
+    pub output: ObjectId,
+    pub consumers: Vec<Consumer>,
+    pub wakes: Wakes,
+    pub as_of: Instant,
+    pub is_forced: bool,
+}
+
+impl<'a> Stack<'a> {
+    pub fn new(
+        cx: &'a Context,
+        last_outputs: &'a LastOutputs,
+        object: &Arc<ValueStack>,
+        wakes: Wakes,
+        force: &Force,
+    ) -> Self {
+        let (output, status) = (object.output_id(), &object.status);
+        let handled = status.last_handled_force_at.as_deref();
+        Self {
+            is_forced: force.is_requested(
+                &object.metadata,
+                status.header.observed_generation,
+                handled,
+            ),
+            consumers: cx.watches.releases.consumers(&output),
+            as_of: wakes.changed_at,
+            object: object.clone(),
+            id: object.id(),
+            cx,
+            last_outputs,
+            output,
+            wakes,
+        }
+    }
+
+    pub fn latest_wakes(&self) -> Wakes {
+        self.cx.index.queue(&self.id.kind).wakes(&self.id).unwrap_or(self.wakes)
+    }
+
+    pub fn handled(&self) {
+        self.cx.index.queue(&self.id.kind).handled(&self.id, self.wakes.changed_at);
+    }
+
+    pub fn reporter(&self) -> Reporter<'_> {
+        Reporter {
+            consumers: &self.consumers,
+            ..Reporter::new(self.cx, &self.id, &self.object.metadata)
+        }
+    }
+
+    pub fn output_name(&self) -> String {
+        self.output.seen_from(&self.id.namespace)
+    }
+
+    /// A lagging watch must not hide a suspension, or pair an old spec with new files.
+    pub async fn confirm(&self) -> Result<(), Interrupt> {
+        let current = self.cx.watches.stacks.read(&self.id, self.as_of).await;
+        let current = current.map_err(|error| error.failure("read the stack"))?;
+        let version = |stack: &ValueStack| (stack.metadata.uid.clone(), stack.metadata.generation);
+        let is_same =
+            current.is_some_and(|current| version(&current.object) == version(&self.object));
+        if is_same { Ok(()) } else { Err(Interrupt::Wait(None)) }
+    }
+}

@@ -1,0 +1,32 @@
+//! Flux's Kustomizations, and how far each has got.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use crate::api::flux::Kustomization;
+use crate::api::names;
+use crate::cluster::{Api, Change, Raw, Resource, Scope, Store, Watched};
+use crate::controller::index::Index;
+use crate::controller::queue::Wake;
+use crate::plan::writer::KustomizationState;
+
+impl Watched for KustomizationState {
+    fn decode(raw: Raw, previous: Option<&Self>) -> Self {
+        let (spec, status) = (raw.spec().unwrap_or_default(), raw.status().unwrap_or_default());
+        Self::new(
+            Kustomization { spec, status, metadata: raw.metadata.slim() },
+            previous,
+            Instant::now(),
+        )
+    }
+}
+
+pub fn store(api: &Api, index: &Arc<Index>, scope: Scope) -> Arc<Store<KustomizationState>> {
+    let index = index.clone();
+    let listener = move |Change { id, old, new }: Change<'_, KustomizationState>| {
+        if old.map(KustomizationState::progress) != new.map(KustomizationState::progress) {
+            index.changed(id, Wake::Input);
+        }
+    };
+    Store::new(api, Resource::known(names::KUSTOMIZATION), scope, Box::new(listener))
+}
