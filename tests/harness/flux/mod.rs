@@ -3,7 +3,6 @@
 mod site;
 mod tenant;
 
-use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -18,6 +17,11 @@ use super::process::{Process, free_port};
 use super::wait::until;
 use site::Site;
 
+/// The folder of the controllers' binaries.
+pub fn bin_dir() -> PathBuf {
+    std::env::var_os("FLUX_BIN_DIR").expect("FLUX_BIN_DIR names Flux's controllers").into()
+}
+
 pub struct Flux {
     programs: Programs,
     site: Site,
@@ -30,16 +34,9 @@ pub struct Flux {
 }
 
 impl Flux {
-    /// `None`, after saying so, on a machine without the controllers.
-    fn shared() -> Option<&'static Self> {
+    fn shared() -> &'static Self {
         static SHARED: OnceLock<Flux> = OnceLock::new();
-        let Some(folder) = std::env::var_os("FLUX_BIN_DIR") else {
-            // Unlike `eprintln!`, this shows although the test passes.
-            let test = std::thread::current().name().unwrap_or_default().to_owned();
-            _ = writeln!(std::io::stderr(), "skipped {test}: FLUX_BIN_DIR is not set");
-            return None;
-        };
-        Some(SHARED.get_or_init(|| Self::start(folder.into())))
+        SHARED.get_or_init(|| Self::start(bin_dir()))
     }
 
     fn start(folder: PathBuf) -> Self {

@@ -24,14 +24,15 @@ pub struct Tenant {
 }
 
 impl Tenant {
-    /// `None` on a machine without Flux's controllers.
-    pub fn new() -> Option<Self> {
-        Flux::shared().map(|flux| Self::start(flux, Box::new(flux.undisturbed.read())))
+    pub fn new() -> Self {
+        let flux = Flux::shared();
+        Self::start(flux, Box::new(flux.undisturbed.read()))
     }
 
     /// For a test that disturbs Flux itself.
-    pub fn alone() -> Option<Self> {
-        Flux::shared().map(|flux| Self::start(flux, Box::new(flux.undisturbed.write())))
+    pub fn alone() -> Self {
+        let flux = Flux::shared();
+        Self::start(flux, Box::new(flux.undisturbed.write()))
     }
 
     fn start(flux: &'static Flux, turn: Box<dyn Any>) -> Self {

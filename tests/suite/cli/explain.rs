@@ -147,8 +147,9 @@ fn a_line_is_redundant_only_if_no_stack_needs_it() {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn on_the_corpus_the_text_reads_back_as_the_merged_values() {
-    let Some(corpus) = corpus::load() else { return eprintln!("skipped: no corpus") };
+    let corpus = corpus::load().expect("the corpus is in ../shared/corpus");
     let root = repo_path("../shared/corpus");
     let sample = Vec::from_iter(corpus.stacks.iter().step_by(5));
     let manifests = sample.iter().map(|it| stack_of(&it.name, &it.files.join(", ")));

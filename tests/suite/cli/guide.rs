@@ -1,7 +1,7 @@
 //! `docs/guide/review.md`, `docs/reference/cli.md` and `examples/review` are true.
 
 use super::*;
-use crate::docs::read;
+use crate::project::docs::read;
 
 #[test]
 fn the_guides_commands_print_what_it_shows() {

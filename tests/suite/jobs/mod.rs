@@ -6,10 +6,12 @@ mod cluster_facts;
 mod config_file;
 mod drop_ins;
 mod lists;
+mod main_job;
 mod triggers;
+mod variables;
 
-use crate::docs::assert_quotes;
 use crate::harness::*;
+use crate::project::docs::assert_quotes;
 
 pub const SHARE_WITH: &str = "valfold.dev/share-with";
 

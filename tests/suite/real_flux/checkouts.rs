@@ -84,8 +84,9 @@ fn random_rules(random: &mut Rng) -> String {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_seeded_sample_of_ignore_rules_leaves_out_the_same_files() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let names = "a.yaml b.yaml !.yaml é.yaml {a,b}.yaml a/a.yaml a/b/a.yaml a/a/b/b.yaml b/a/b.yaml \
         b/b.yaml !/b.yaml ab/a.yaml";
     let (mut random, mut paths, mut rules) = (Rng::with_seed(13), Vec::new(), Vec::new());
@@ -105,8 +106,9 @@ fn a_seeded_sample_of_ignore_rules_leaves_out_the_same_files() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn sparse_checkouts_includes_and_submodules_give_the_same_files() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let library = format!("{}-library", root(&tenant));
     tenant.git(&["init", "--initial-branch=main", &library]);
     std::fs::write(format!("{library}/l.yaml"), r#"{"library": true}"#).unwrap();

@@ -8,8 +8,9 @@ fn on_first_chart(values: &[Value]) -> Vec<Value> {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_push_makes_one_upgrade_and_a_comment_or_another_file_none() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let apps = bootstrap(&tenant, json!({}));
     let expected = on_first_chart(&[json!({"replicas": 1}), json!({"replicas": 2})]);
 
@@ -26,8 +27,9 @@ fn a_push_makes_one_upgrade_and_a_comment_or_another_file_none() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn one_kustomization_with_wait_bootstraps_and_changes_a_stack_and_its_release() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let apps = bootstrap(&tenant, json!({"wait": true}));
 
     until_applied(&apps, &tenant.push(&[("base.yaml", "replicas: 2")]));
@@ -37,8 +39,9 @@ fn one_kustomization_with_wait_bootstraps_and_changes_a_stack_and_its_release() 
 
 /// The Kustomization cannot finish before the release has the values, since the check is for them.
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn health_checks_that_wait_for_the_new_values_are_no_deadlock() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let apps = bootstrap(&tenant, json!({}));
     apps.patch(json!({"spec": {"suspend": true}}));
     let revision = tenant.push(&[("base.yaml", "replicas: 2")]);
@@ -52,8 +55,9 @@ fn health_checks_that_wait_for_the_new_values_are_no_deadlock() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_dependency_that_waits_for_the_new_values_is_no_deadlock() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let apps = bootstrap(&tenant, json!({}));
     apps.patch(json!({"spec": {"dependsOn": [{"name": "checks"}]}}));
     apps.until("to be blocked", |it| condition(it, "Ready")["reason"] == "DependencyNotReady");
@@ -81,8 +85,9 @@ fn upgraded_check(tenant: &Tenant) -> Value {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn renaming_an_optional_file_and_reverting_that_never_release_without_it() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     bootstrap(&tenant, json!({}));
     let zone = |zone: &str| json!({"replicas": 1, "zone": zone});
     let expected = on_first_chart(&[json!({"replicas": 1}), zone("a"), zone("b"), zone("a")]);
@@ -106,7 +111,7 @@ fn renaming_an_optional_file_and_reverting_that_never_release_without_it() {
 
 /// One commit changes the values, the output's name and the chart. The Kustomization `late` lags.
 fn major_upgrade(late: &str) {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let commit = |values: &str, chart_version: &str, output: &str| {
         tenant.push(&[
             ("base.yaml", values),
@@ -140,18 +145,21 @@ fn major_upgrade(late: &str) {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_major_upgrade_whose_chart_arrives_first_never_meets_the_old_values() {
     major_upgrade("stacks");
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_major_upgrade_whose_values_arrive_first_never_meets_the_old_chart() {
     major_upgrade("releases");
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn moving_a_release_from_a_generated_config_map_to_a_stack_upgrades_nothing() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let commit = |stage: &str, names: [&str; 3]| {
         let read = |name| {
             std::fs::read_to_string(repo_path(&format!("examples/migrating/{stage}/{name}")))
@@ -174,6 +182,7 @@ fn moving_a_release_from_a_generated_config_map_to_a_stack_upgrades_nothing() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn the_guide_to_migrating_quotes_that_example() {
     let files = [
         "before/kustomization.yaml",
@@ -185,8 +194,9 @@ fn the_guide_to_migrating_quotes_that_example() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn an_unpatched_alert_for_the_release_hears_of_changes_and_of_stuck_values() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     tenant.ns.apply(
         "
         apiVersion: notification.toolkit.fluxcd.io/v1beta3

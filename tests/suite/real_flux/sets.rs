@@ -18,8 +18,9 @@ fn templates(optional_file: &str) -> String {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_commit_to_a_set_its_templates_and_its_values_is_one_upgrade() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     tenant.ns.apply(ACCOUNT);
     let revision = tenant.push(&[
         ("apps/set.yaml", &set(json!(["one"]))),
@@ -43,8 +44,9 @@ fn a_commit_to_a_set_its_templates_and_its_values_is_one_upgrade() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_push_through_the_receiver_upgrades_a_preview_and_closing_it_uninstalls() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     tenant.ns.apply(ACCOUNT);
     let by_label = json!({"kind": "GitRepository", "name": "*", "matchLabels": {"preview": "web"}});
     let resources = json!([{"kind": "GitRepository", "name": "fleet"}, by_label]);

@@ -3,8 +3,9 @@
 use super::*;
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn an_oci_repository_a_helm_chart_and_an_external_artifact_are_layers() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     let folder = Scratch::with(&[("artifact/values.yaml", "fromRegistry: true")]);
     let address = format!("127.0.0.1:{}", free_port());
     let _registry = Process::spawn(
@@ -61,8 +62,9 @@ fn an_oci_repository_a_helm_chart_and_an_external_artifact_are_layers() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn source_controller_restarted_with_empty_storage_causes_no_write() {
-    let Some(mut tenant) = Tenant::alone() else { return };
+    let mut tenant = Tenant::alone();
     bootstrap(&tenant, json!({}));
     let expected = [1, 2].map(|replicas| json!(["1.0.0", {"replicas": replicas}]));
     let source = tenant.ns.object("GitRepository", "fleet");
@@ -90,8 +92,9 @@ fn source_controller_restarted_with_empty_storage_causes_no_write() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_repository_that_cannot_be_fetched_makes_the_stack_stale() {
-    let Some(tenant) = Tenant::new() else { return };
+    let tenant = Tenant::new();
     bootstrap(&tenant, json!({}));
     let (source, stack) =
         (tenant.ns.object("GitRepository", "fleet"), tenant.ns.object("ValueStack", "web"));

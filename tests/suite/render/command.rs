@@ -132,10 +132,9 @@ fn a_stack_builds_on_another_but_not_in_a_cycle() {
 }
 
 #[test]
+#[ignore = "needs the corpus"]
 fn the_corpus_gives_its_recorded_hashes() {
-    let Some(corpus) = corpus::load() else {
-        return eprintln!("skipped: there is no corpus in ../shared/corpus");
-    };
+    let corpus = corpus::load().expect("the corpus is in ../shared/corpus");
     let stacks: Vec<Value> =
         corpus.stacks.iter().map(|one| stack(&one.name, &one.spec().to_string())).collect();
     let out = Scratch::with(&[]);

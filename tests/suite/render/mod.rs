@@ -9,7 +9,9 @@ mod noninterference;
 mod properties;
 mod reference;
 mod secrets;
+pub mod sops;
 mod templates;
+pub mod values;
 
 use crate::harness::*;
 

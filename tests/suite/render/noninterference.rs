@@ -11,7 +11,7 @@ use valfold::render::template::{Delimiters, Evaluator};
 use valfold::render::{Engine, Limits};
 use valfold::values::{self, Node};
 
-use crate::values::origin;
+use crate::render::values::origin;
 
 const SECRETS: [&str; 2] = ["hunter2", "swordfish"];
 const PRELUDE: &str = "{% set ns = namespace(x='n') %}{% set a, b = 'a', 'b' %}\

@@ -97,7 +97,7 @@ proptest! {
     #[test]
     fn any_template_gives_values_or_a_place(head in hostile(), tail in hostile(), x in any_value()) {
         let (engine, template) = (engine(), format!("{head}{tail}"));
-        let outcome = evaluator(&engine, Delimiters::Braces, &x).documents(template.as_bytes(), &crate::values::origin("t.yaml"), false);
+        let outcome = evaluator(&engine, Delimiters::Braces, &x).documents(template.as_bytes(), &crate::render::values::origin("t.yaml"), false);
         if let Err(failure) = outcome {
             prop_assert!(failure.message.starts_with("t.yaml"));
         }

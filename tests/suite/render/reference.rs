@@ -2,8 +2,8 @@
 
 use valfold::api::{Reason, crd};
 
-use crate::docs::read;
 use crate::harness::*;
+use crate::project::docs::read;
 
 fn page() -> String {
     read("docs/reference/valuestack.md")

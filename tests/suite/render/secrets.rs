@@ -2,7 +2,7 @@
 
 use super::Project;
 use crate::harness::*;
-use crate::sops::KeyPair;
+use crate::render::sops::KeyPair;
 
 const SECRET: &str = "{kind: Secret, metadata: {name: s}, stringData: {values.yaml: 'db: {password: hunter2, pin: 7}'}}";
 const LAYERS: &str = "layers: [{values: {a: 1}}, {sourceRef: {kind: Secret, name: s}}]";

@@ -1,8 +1,8 @@
 //! These try the gate in the running controller.
 
 use super::chart_yaml;
-use crate::docs::read;
 use crate::harness::*;
+use crate::project::docs::read;
 
 #[test]
 fn the_example_keeps_its_last_good_output_and_follows_the_release() {

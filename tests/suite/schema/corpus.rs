@@ -10,7 +10,7 @@ use valfold::values::{Node, Path, Step, emit_yaml, merge, merge_at};
 
 use super::{CheckAlone, GateAndHelm, chart_yaml, gate};
 use crate::harness::{corpus, json, repo_path};
-use crate::values::read;
+use crate::render::values::read;
 
 const FOLDER: &str = "../shared/corpus";
 

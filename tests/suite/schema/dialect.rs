@@ -11,7 +11,7 @@ use valfold::api::UnknownKeys;
 
 use super::{CheckAlone, chart_yaml, gate};
 use crate::harness::{Scratch, Value, json, run, tool};
-use crate::values::read;
+use crate::render::values::read;
 
 const DRAFT_7: &str = "http://json-schema.org/draft-07/schema#";
 const DRAFTS: [&str; 5] = [

@@ -4,7 +4,7 @@ use valfold::api::UnknownKeys;
 
 use super::{CheckAlone, GateAndHelm, chart_yaml, load};
 use crate::harness::{assert_contains, json, run, tool};
-use crate::values::read;
+use crate::render::values::read;
 
 fn umbrella() -> GateAndHelm {
     let top = "[

@@ -8,7 +8,7 @@ use valfold::values::{Limits, parse};
 
 use super::{CheckAlone, chart_yaml, gate, load};
 use crate::harness::{Scratch, Value, assert_contains, json};
-use crate::values::{origin, read};
+use crate::render::values::{origin, read};
 
 fn schema(schema: Value) -> Gate {
     gate(&[("values.schema.json", &schema.to_string())])

@@ -14,7 +14,7 @@ use valfold::render::schema::{Gate, Location, Release};
 use valfold::values::{Limits, Node};
 
 use crate::harness::{Scratch, Value, run, text, tool, yaml};
-use crate::values::{as_helm_holds, read};
+use crate::render::values::{as_helm_holds, read};
 
 trait CheckAlone {
     fn check_alone(&self, values: &Node, keys: UnknownKeys) -> Result<Vec<String>, Failure>;

@@ -1,7 +1,7 @@
 //! `examples/variables`: one stack for every cluster.
 
+use super::Job;
 use crate::harness::*;
-use crate::jobs::Job;
 
 const EXAMPLE: &str = "examples/variables";
 

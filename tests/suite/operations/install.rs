@@ -2,8 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use crate::docs::{assert_quotes, read};
 use crate::harness::*;
+use crate::project::docs::{assert_quotes, read};
 
 /// Builds a kustomization in a folder that has `config`, `crds` and these files beside it.
 fn build(kustomization: &str, files: &[(&str, &str)]) -> Vec<Value> {

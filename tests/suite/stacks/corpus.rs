@@ -3,10 +3,9 @@
 use crate::harness::*;
 
 #[test]
+#[ignore = "needs the corpus"]
 fn every_stack_of_the_corpus_gives_its_recorded_hash() {
-    let Some(corpus) = corpus::load() else {
-        return eprintln!("skipped: there is no corpus in ../shared/corpus");
-    };
+    let corpus = corpus::load().expect("the corpus is in ../shared/corpus");
     // Its own cluster, since every other test's controller would have to list these Secrets.
     let cluster = Cluster::start(Options { audit: Audit::FinishedWrites, ..Options::default() });
     let ns = cluster.namespace();

@@ -132,10 +132,8 @@ fn a_failing_notification_controller_holds_nothing_up_and_misses_nothing() {
 }
 
 #[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn an_unpatched_alert_of_real_flux_forwards_changes_and_failures() {
-    let Some(folder) = std::env::var_os("FLUX_BIN_DIR") else {
-        return eprintln!("skipped: FLUX_BIN_DIR does not name a folder of Flux's controllers");
-    };
     let (ns, inbox) = (Cluster::shared().namespace(), Inbox::open(200));
     let head = "apiVersion: notification.toolkit.fluxcd.io/v1beta3, metadata: {name: chat}";
     ns.apply(&format!(
@@ -145,7 +143,7 @@ fn an_unpatched_alert_of_real_flux_forwards_changes_and_failures() {
     let spec = "{providerRef: {name: chat}, eventSources: [{kind: HelmRelease, name: shop}]}";
     ns.apply(&format!("{{{head}, kind: Alert, spec: {spec}}}"));
     let [events, hooks, health] = [(); 3].map(|()| format!("127.0.0.1:{}", free_port()));
-    let mut flux = isolated(&std::path::Path::new(&folder).join("notification-controller"));
+    let mut flux = isolated(&flux::bin_dir().join("notification-controller"));
     flux.env("KUBECONFIG", ns.cluster.kubeconfig()).env("RUNTIME_NAMESPACE", &ns.name);
     flux.args(["--watch-all-namespaces=false", "--metrics-addr=0"]);
     flux.args(["--events-addr", &events, "--receiverAddr", &hooks, "--health-addr", &health]);

@@ -68,7 +68,7 @@ fn a_kept_demo_serves_until_it_is_killed_and_then_leaves_nothing() {
         &kubectl("--namespace apps get valuestacks").ok(),
         &["podinfo", "redis", "shop"],
     );
-    let page = crate::docs::read("docs/install.md");
+    let page = crate::project::docs::read("docs/install.md");
     let shown = page.split("```sh\n").filter(|rest| rest.starts_with("valfold get"));
     let lines = shown.flat_map(|rest| rest.lines().take_while(|line| *line != "```"));
     let commands = Vec::from_iter(lines.filter_map(|line| line.strip_prefix("valfold ")));

@@ -51,7 +51,7 @@ fn a_shared_age_key_decrypts_but_is_never_published() {
     let ns = Cluster::shared().namespace();
     let owner = ns.sibling("owner");
     let _controller = ns.controller(&[]);
-    let key = crate::sops::KeyPair::new(&[]);
+    let key = crate::render::sops::KeyPair::new(&[]);
     owner.secret("key", &[("id.agekey", &key.identity)]).annotate(SHARE_WITH, "*");
     ns.config_map("sealed", &[("values.yaml", &key.encrypt("a.yaml", "a: s3", &[]))]);
     let stack = |name: &str, layer: Value| {

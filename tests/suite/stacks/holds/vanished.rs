@@ -116,7 +116,7 @@ fn a_restore_waits_for_optional_inputs_that_are_not_back_yet() {
     app.stack.annotate(FORCE, "long ago");
     app.stack.reconcile();
     app.controller.kill();
-    crate::restore::restore_without_status(&app.ns, &app.stack);
+    crate::stacks::restore::restore_without_status(&app.ns, &app.stack);
     app.ns.object("ConfigMap", "facts").delete();
     let recording = app.ns.record_secrets();
 

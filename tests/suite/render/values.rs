@@ -1,6 +1,6 @@
 //! Real Helm judges the tree of values. The crate in `values/` has the other tests.
 
-#[path = "../../values/tests/tree/support.rs"]
+#[path = "../../../values/tests/tree/support.rs"]
 mod support;
 
 pub use support::{as_helm_holds, origin, read};

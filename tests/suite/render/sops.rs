@@ -4,7 +4,7 @@ use valfold::render::sops::{Keys, decrypt, is_encrypted};
 use valfold::values::{Limits, Node};
 
 use crate::harness::{Cluster, Scratch, assert_contains, json, repo_path, run, tool};
-use crate::values::{origin, read};
+use crate::render::values::{origin, read};
 
 const PLAIN: &str = r#"# a comment
 user: ann # another

@@ -1,0 +1,8 @@
+//! Installing and running the controller.
+
+mod failover;
+mod image;
+mod install;
+mod monitoring;
+mod notifications;
+mod process;
