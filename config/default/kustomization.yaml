@@ -6,3 +6,5 @@ resources:
   - ../rbac
   - ../user-roles
   - ../controller
+components:
+  - ../webhook

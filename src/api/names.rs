@@ -34,6 +34,10 @@ pub const GENERATOR_UID: &str = "valfold.dev/generator-uid";
 pub const GENERATED_FOR: &str = "valfold.dev/generated-for";
 /// On a generated Secret: a hash of each earlier value of [`ROTATE`] that it has answered.
 pub const ANSWERED: &str = "valfold.dev/answered";
+/// On the webhook's configuration: the address to which a standby forwards reviews.
+pub const WEBHOOK_LEADER: &str = "valfold.dev/leader";
+/// On the webhook's configuration: `true` or `false`, by the leader's last probe.
+pub const WEBHOOK_REACHABLE: &str = "valfold.dev/reachable";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 pub const READY: &str = "Ready";

@@ -7,6 +7,7 @@ use super::index::Index;
 use super::metrics::Metrics;
 use super::options::Options;
 use super::watches::Watches;
+use super::webhook::Webhook;
 use crate::api::{Failure, Reason};
 use crate::artifact::{Fetcher, Hosts};
 use crate::cluster::lease::Leadership;
@@ -26,6 +27,7 @@ pub struct Context {
     pub engine: Arc<Engine>,
     pub events: Recorder,
     pub metrics: Metrics,
+    pub webhook: Webhook,
     pub leadership: OnceLock<Leadership>,
 }
 
@@ -51,6 +53,7 @@ impl Context {
             engine: Arc::new(Engine::new(options.limits, options.artifacts.cache_size / 8)),
             events: Recorder::new(api.client().clone(), options.events_addr.clone()),
             metrics: Metrics::default(),
+            webhook: Webhook::new(&options.webhook),
             leadership: OnceLock::new(),
             options,
             namespace,

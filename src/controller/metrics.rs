@@ -18,6 +18,7 @@ use crate::api::ObjectId;
 
 /// Upper bounds in seconds.
 const BUCKETS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, f64::INFINITY];
+const REVIEW_BUCKETS: [f64; 6] = [0.001, 0.005, 0.025, 0.1, 1.0, f64::INFINITY];
 const READY_REASON: &str = "Succeeded";
 
 /// Figures that others keep, read at the moment of a scrape.
@@ -29,6 +30,8 @@ pub struct Gauges {
     pub downloaded_bytes: u64,
     pub cache_bytes: u64,
     pub leader: bool,
+    /// This is `None` while the webhook is off.
+    pub webhook_reachable: Option<bool>,
 }
 
 #[derive(Default)]
@@ -43,6 +46,12 @@ impl Metrics {
         let object = records.objects.entry(Key::new(id)).or_default();
         object.seconds += seconds;
         object.passes[BUCKETS.partition_point(|bound| *bound < seconds)] += 1;
+    }
+
+    pub fn reviewed(&self, took: Duration) {
+        let (seconds, mut records) = (took.as_secs_f64(), self.records.lock());
+        records.review_seconds += seconds;
+        records.reviews[REVIEW_BUCKETS.partition_point(|bound| *bound < seconds)] += 1;
     }
 
     pub fn state(
@@ -97,6 +106,8 @@ struct Records {
     objects: BTreeMap<Key, Object>,
     /// By namespace.
     writes: BTreeMap<SmolStr, Writes>,
+    review_seconds: f64,
+    reviews: [u64; REVIEW_BUCKETS.len()],
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -155,6 +166,7 @@ impl Collector for Scrape {
         self.condition(page, "valfold_source_stale", help, |state| state.stale)?;
         let help = "The object is suspended.";
         self.condition(page, "valfold_suspended", help, |state| state.suspended)?;
+        self.webhook(page)?;
         self.durations(page)
     }
 }
@@ -180,6 +192,21 @@ impl Scrape {
                 .encode_counter::<NoLabelSet, _, u64>(&value, None)?;
         }
         Ok(())
+    }
+
+    fn webhook(&self, page: &mut DescriptorEncoder) -> fmt::Result {
+        let Some(is_reachable) = self.gauges.webhook_reachable else { return Ok(()) };
+        // Only the leader probes.
+        if self.gauges.leader {
+            let (name, help) = ("valfold_webhook_reachable", "The API server reaches the webhook.");
+            page.encode_descriptor(name, help, None, MetricType::Gauge)?
+                .encode_gauge(&u64::from(is_reachable))?;
+        }
+        let Records { review_seconds, reviews, .. } = self.records;
+        let buckets: Vec<_> = REVIEW_BUCKETS.into_iter().zip(reviews).collect();
+        let (name, help) = ("valfold_webhook_duration_seconds", "How long reviews took.");
+        page.encode_descriptor(name, help, None, MetricType::Histogram)?
+            .encode_histogram::<NoLabelSet>(review_seconds, reviews.iter().sum(), &buckets, None)
     }
 
     fn writes(

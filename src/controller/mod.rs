@@ -1,5 +1,6 @@
 //! The controller: starts the watches, wins the lease, and runs each kind's passes until told to stop.
 
+mod admission;
 mod collector;
 mod context;
 mod credential;
@@ -17,6 +18,7 @@ mod runner;
 mod set;
 mod stack;
 mod watches;
+mod webhook;
 mod writers;
 
 use std::sync::Arc;
@@ -32,6 +34,7 @@ use crate::api::names;
 use crate::cluster::{Health, Watch, lease};
 use context::Context;
 use queue::Queue;
+use webhook::WebhookState;
 
 const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(5);
 const HOUSEKEEPING: Duration = Duration::from_secs(30);
@@ -52,6 +55,7 @@ pub async fn run(options: Options) -> Result<(), String> {
     let mut others = cx.watches.start_others();
     others.extend(credentials.iter().map(credential::Credentials::watch));
     serve_probes(&cx, essential.clone()).await?;
+    webhook::serve(&cx).await.map_err(|error| error.to_string())?;
 
     let leadership = tokio::select! {
         () = &mut stop => return Ok(()),
@@ -71,6 +75,7 @@ pub async fn run(options: Options) -> Result<(), String> {
             join_all(credentials.into_iter().map(|it| runner::run(&cx, it.kind_name(), it))),
             collector::run(&cx),
             cx.events.run(|| cx.index.total(Queue::depth) > 0),
+            webhook::keep_probing(&cx),
             keep_house(&cx),
         )
     };
@@ -79,6 +84,7 @@ pub async fn run(options: Options) -> Result<(), String> {
         () = leadership.lost() => return Err("lost the lease; stopping".to_owned()),
         () = stop => tracing::info!("stopping"),
     }
+    webhook::check_installed(&cx).await;
     // A pass cut short would lose nothing, but it would delay its signal until the next leader.
     _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, async {
         while cx.index.total(Queue::running) > 0 {
@@ -109,6 +115,10 @@ async fn serve_probes(cx: &Arc<Context>, essential: Arc<[Watch]>) -> Result<(), 
             downloaded_bytes: artifacts.fetcher.bytes.load(Ordering::Relaxed),
             cache_bytes: artifacts.cached_bytes() + shared.engine.cached_bytes(),
             leader: shared.check_lease().is_ok(),
+            webhook_reachable: match shared.webhook.state() {
+                WebhookState::Off => None,
+                state => Some(state == WebhookState::Reachable),
+            },
         })
     };
     let ready = move || essential.iter().all(Watch::is_complete);

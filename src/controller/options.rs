@@ -3,6 +3,7 @@
 use std::num::NonZeroU16;
 
 use super::logging::LogOptions;
+use super::webhook::WebhookOptions;
 use crate::api::Duration;
 use crate::artifact::ArtifactLimits;
 use crate::cluster::lease::LeaseOptions;
@@ -57,6 +58,8 @@ pub struct Options {
     pub log: LogOptions,
     #[command(flatten)]
     pub lease: LeaseOptions,
+    #[command(flatten)]
+    pub webhook: WebhookOptions,
     #[command(flatten, next_help_heading = "Limits")]
     pub limits: Limits,
     #[command(flatten)]

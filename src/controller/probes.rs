@@ -41,6 +41,11 @@ async fn listen(flag: &str, address: &str, routes: Router) -> io::Result<()> {
     if address == "0" {
         return Ok(());
     }
+    tokio::spawn(axum::serve(bind(flag, address).await?, routes).into_future());
+    Ok(())
+}
+
+pub async fn bind(flag: &str, address: &str) -> io::Result<TcpListener> {
     let bound = match address.strip_prefix(':').map(str::parse::<u16>) {
         // As in Go: every interface, with IPv6 where the host has it.
         Some(Ok(port)) => match TcpListener::bind(("::", port)).await {
@@ -54,6 +59,5 @@ async fn listen(flag: &str, address: &str, routes: Router) -> io::Result<()> {
     })?;
     let address = listener.local_addr()?;
     tracing::info!(flag, %address, "listening");
-    tokio::spawn(axum::serve(listener, routes).into_future());
-    Ok(())
+    Ok(listener)
 }

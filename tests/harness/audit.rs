@@ -89,10 +89,11 @@ impl Request {
         }
     }
 
-    /// Whether it tried to change an object. Events, which are sent late and best-effort, and Leases do not count.
+    /// Whether it tried to change an object. Events, which are sent late and best-effort, Leases and dry runs do not count.
     pub fn is_write(&self) -> bool {
         WRITE_VERBS.contains(&self.verb.as_str())
             && !["events", "leases"].contains(&self.resource.as_str())
+            && !self.uri.contains("dryRun=All")
     }
 }
 

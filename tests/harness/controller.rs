@@ -34,7 +34,7 @@ pub struct Launch {
     pub health_address: String,
     pub metrics_address: String,
     log: String,
-    namespace: Namespace,
+    pub(super) namespace: Namespace,
 }
 
 impl Namespace {
@@ -112,6 +112,9 @@ impl Controller {
         self.kill();
         self.process = self.launch.process();
         self.until_ready();
+        if self.launch.flag("--webhook-addr").is_some() {
+            self.namespace.until_webhook_answers();
+        }
     }
 
     /// The status code of `/healthz` or `/readyz`; 0 if nothing listens.

@@ -44,6 +44,7 @@ mod text;
 mod versions;
 mod wait;
 mod web;
+mod webhook;
 
 pub use api::{Api, Reply, block_on, http_get};
 pub use app::App;
@@ -62,3 +63,4 @@ pub use source::{SOURCE_KINDS, Source};
 pub use stack::{REQUESTED_AT, TOKEN};
 pub use text::{assert_contains, digest, documents, text, yaml};
 pub use wait::{eventually, until};
+pub use webhook::REACHABLE;

@@ -57,6 +57,14 @@ spec:
           annotations:
             summary: "{{ $labels.app }} does not keep up"
             description: Raise --concurrent, or add a shard.
+        - alert: ValfoldWebhookUnreachable
+          expr: max by (app) (valfold_webhook_reachable) == 0
+          for: 5m
+          labels:
+            severity: warning
+          annotations:
+            summary: The API server does not reach the webhook of {{ $labels.app }}
+            description: A release may get a new chart with old values. The controller's log says what to check.
         # The last hour's controllers are expected, so that one vanished shard is noticed too.
         - alert: ValfoldNoLeader
           expr: |

@@ -1,5 +1,5 @@
 # A second controller for objects labelled sharding.fluxcd.io/key=shard1. The first keeps those
-# without the label. For another shard, copy shard1/ and add it to the resources.
+# without the label. For another shard, copy shard1/, rename the shard in it, and add it to the resources.
 apiVersion: kustomize.config.k8s.io/v1alpha1
 kind: Component
 resources:

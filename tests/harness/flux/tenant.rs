@@ -37,7 +37,8 @@ impl Tenant {
 
     fn start(flux: &'static Flux, turn: Box<dyn Any>) -> Self {
         let ns = flux.programs.cluster.namespace();
-        let controller = ns.controller(&[&format!("--events-addr={}", flux.programs.events_url())]);
+        let controller =
+            ns.controller_with_webhook(&[&format!("--events-addr={}", flux.programs.events_url())]);
         let tenant = Self { ns, controller, flux, _turn: turn };
         std::fs::create_dir_all(tenant.path("")).unwrap();
         tenant.git(&["init", "--initial-branch=main"]);

@@ -20,11 +20,15 @@ fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     found.unwrap_or_else(|| panic!("no {kind} {name}"))
 }
 
-/// The Deployment's flags, but for those that name Services, which only a real cluster has.
+/// The Deployment's flags, but for those that need a Service, which only a real cluster has.
 fn flags(deployment: &Value) -> Vec<&str> {
     let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
     assert_eq!(args[0], "controller");
-    args[1..].iter().map(text).filter(|flag| !flag.contains(".svc.")).collect()
+    args[1..]
+        .iter()
+        .map(text)
+        .filter(|flag| !flag.contains(".svc.") && !flag.contains("webhook"))
+        .collect()
 }
 
 /// Applies the overlay that the install page shows.
@@ -189,6 +193,31 @@ fn shards_divide_the_stacks_and_each_has_its_own_lease() {
     };
     assert_eq!(outputs(&main), ["moved-values", "plain-values", "plain-values"]);
     assert_eq!(outputs(&shard), ["moved-values"]);
+}
+
+#[test]
+fn each_shard_has_a_webhook_of_its_own() {
+    let objects =
+        build("{resources: [config/default], components: [config/components/shard]}", &[]);
+    for suffix in ["", "-shard1"] {
+        let name = format!("valfold-webhook{suffix}");
+        let pod = &find(&objects, "Deployment", &format!("valfold{suffix}"))["spec"]["template"];
+        let args = pod["spec"]["containers"][0]["args"].to_string();
+        assert_contains(&args, &["--webhook-addr=:9443"]);
+        assert_eq!(args.contains(&format!("--webhook-name={name}")), !suffix.is_empty());
+        let own = |kind| find(&objects, kind, &name);
+        let selector = json!({"app": pod["metadata"]["labels"]["app"]});
+        assert_eq!(own("Service")["spec"]["selector"], selector);
+        assert_eq!(own("NetworkPolicy")["spec"]["podSelector"]["matchLabels"], selector);
+        for webhook in own("MutatingWebhookConfiguration")["webhooks"].as_array().unwrap() {
+            assert_eq!(webhook["clientConfig"]["service"]["name"], name);
+        }
+        for (role, binding) in [("Role", "RoleBinding"), ("ClusterRole", "ClusterRoleBinding")] {
+            assert_eq!(own(role)["rules"][0]["resourceNames"], json!([name]));
+            assert_eq!(own(binding)["roleRef"]["name"], name);
+            assert_eq!(own(binding)["subjects"][0]["name"], "valfold");
+        }
+    }
 }
 
 #[test]

@@ -6,3 +6,4 @@ mod install;
 mod monitoring;
 mod notifications;
 mod process;
+mod webhook;

@@ -77,7 +77,7 @@ impl Prometheus {
 #[test]
 fn alerts_and_dashboard_follow_a_fleet_on_a_real_prometheus() {
     let ns = Cluster::shared().namespace();
-    let controller = ns.controller(&[]);
+    let controller = ns.controller_with_webhook(&[]);
     let prometheus = Prometheus::start(&controller);
     let git = ns.git("platform", &[("values.yaml", "a: 1")]);
     let facts = ns.config_map("facts", &[("values.yaml", "b: 1")]);
@@ -129,6 +129,8 @@ fn alerts_and_dashboard_follow_a_fleet_on_a_real_prometheus() {
         stack.delete();
     }
     prometheus.until_alerts(&["ValfoldDownloadsFailing valfold"]);
+    ns.webhook().delete();
+    prometheus.until_series("ALERTS{alertname=\"ValfoldWebhookUnreachable\", app=\"valfold\"}");
     controller.kill();
     prometheus.until_series("ALERTS{alertname=\"ValfoldNoLeader\", app=\"valfold\"}");
 }
@@ -147,7 +149,7 @@ fn the_operations_page_has_every_flag_metric_and_alert() {
         let cell = default.map(|(value, _)| format!("`{value}`")).unwrap_or_default();
         assert_contains(&page, &[&format!("| `--{name}` | {cell}")]);
     }
-    let metrics = Cluster::shared().namespace().controller(&[]).metrics();
+    let metrics = Cluster::shared().namespace().controller_with_webhook(&[]).metrics();
     for line in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")) {
         let (name, kind) = line.split_once(' ').unwrap();
         let suffix = if kind == "counter" { "_total" } else { "" };

@@ -2,6 +2,8 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:
   - ../../../controller
+components:
+  - ../../../webhook
 nameSuffix: -shard1
 labels:
   - pairs:
@@ -14,3 +16,12 @@ patches:
       - op: add
         path: /spec/template/spec/containers/0/args/-
         value: --watch-label-selector=sharding.fluxcd.io/key=shard1
+      - op: add
+        path: /spec/template/spec/containers/0/args/-
+        value: --webhook-name=valfold-webhook-shard1
+  - target:
+      kind: ClusterRole|Role
+    patch: |
+      - op: replace
+        path: /rules/0/resourceNames
+        value: [valfold-webhook-shard1]
