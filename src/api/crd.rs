@@ -2,9 +2,10 @@
 
 use schemars::generate::SchemaSettings;
 use schemars::transform::RecursiveTransform;
-use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
+use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
+use super::credential::{self, CertificateSpec, KeyPairSpec, PasswordSpec};
 use super::{SetSpec, SetStatus, StackSpec, StackStatus, ValueLayerSpec, names};
 
 /// Every kind's definition.
@@ -21,7 +22,7 @@ pub fn all() -> Vec<Value> {
         condition_column("Ready", names::READY, "status"),
         condition_column("Status", names::READY, "message"),
     ];
-    [
+    vec![
         definition(
             names::VALUE_STACK_SET,
             schema::<SetSpec>(),
@@ -35,21 +36,71 @@ pub fn all() -> Vec<Value> {
             &stack_columns,
         ),
         definition(names::VALUE_LAYER, schema::<ValueLayerSpec>(), None, &[]),
+        credential_definition(
+            credential::PASSWORD.name,
+            schema::<PasswordSpec>(),
+            &[("length", PasswordSpec::default().length.into())],
+            &["length"],
+            &[column("Length", "integer", ".spec.length")],
+        ),
+        credential_definition(
+            credential::KEY_PAIR.name,
+            schema::<KeyPairSpec>(),
+            &[("algorithm", "Ed25519".into()), ("format", "PEM".into())],
+            &["algorithm", "format"],
+            &[
+                column("Algorithm", "string", ".spec.algorithm"),
+                column("Format", "string", ".spec.format"),
+            ],
+        ),
+        credential_definition(
+            credential::CERTIFICATE.name,
+            schema::<CertificateSpec>(),
+            &[("isCA", false.into())],
+            &["isCA", "issuerRef.name"],
+            &[
+                column("CA", "boolean", ".spec.isCA"),
+                column("Issuer", "string", ".spec.issuerRef.name"),
+                // kubectl shows a `date` in the future as invalid.
+                column("Expires", "string", ".status.notAfter"),
+            ],
+        ),
     ]
-    .into_iter()
-    .chain(super::credential::definitions())
-    .collect()
 }
 
-pub fn column(name: &str, kind: &str, json_path: &str) -> Value {
+/// `defaults` are stored, unlike those of other kinds, so that columns and field selectors see them.
+fn credential_definition(
+    kind: &str,
+    mut spec: Value,
+    defaults: &[(&str, Value)],
+    selectable: &[&str],
+    columns: &[Value],
+) -> Value {
+    for (field, default) in defaults {
+        spec["properties"][field]["default"] = default.clone();
+    }
+    let shared = [
+        condition_column("Outdated", names::OUTDATED, "status"),
+        condition_column("Ready", names::READY, "status"),
+        condition_column("Status", names::READY, "message"),
+    ];
+    let status = Some(schema::<credential::Status>());
+    let mut definition = definition(kind, spec, status, &[columns, &shared].concat());
+    definition["spec"]["names"]["categories"] = json!(["valfold", "credentials"]);
+    definition["spec"]["versions"][0]["selectableFields"] =
+        selectable.iter().map(|field| json!({"jsonPath": format!(".spec.{field}")})).collect();
+    definition
+}
+
+fn column(name: &str, kind: &str, json_path: &str) -> Value {
     json!({"name": name, "type": kind, "jsonPath": json_path})
 }
 
-pub fn condition_column(name: &str, condition: &str, field: &str) -> Value {
+fn condition_column(name: &str, condition: &str, field: &str) -> Value {
     column(name, "string", &format!(".status.conditions[?(@.type==\"{condition}\")].{field}"))
 }
 
-pub fn definition(kind: &str, spec: Value, status: Option<Value>, columns: &[Value]) -> Value {
+fn definition(kind: &str, spec: Value, status: Option<Value>, columns: &[Value]) -> Value {
     let singular = kind.to_lowercase();
     let plural = format!("{singular}s");
     let age = column("Age", "date", ".metadata.creationTimestamp");
@@ -99,7 +150,7 @@ pub fn definition(kind: &str, spec: Value, status: Option<Value>, columns: &[Val
 }
 
 /// A type's schema in the structural form that Kubernetes demands.
-pub fn schema<T: JsonSchema>() -> Value {
+fn schema<T: JsonSchema>() -> Value {
     let settings = SchemaSettings::openapi3()
         .with(|settings| settings.inline_subschemas = true)
         .with_transform(RecursiveTransform(make_structural));
@@ -120,9 +171,4 @@ fn make_structural(schema: &mut Schema) {
     if let Some(Value::String(description)) = schema.get_mut("description") {
         *description = description.replace('\n', " ");
     }
-}
-
-/// The schema of a field that holds any YAML.
-pub fn any_value(_: &mut SchemaGenerator) -> Schema {
-    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }

@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use schemars::JsonSchema;
+use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
-use super::crd::any_value;
-use super::validate::{NAME_PATTERN, NAMESPACE_PATTERN};
+use super::syntax::{NAME_PATTERN, NAMESPACE_PATTERN};
 use super::{LabelRequirement, LabelSelector, ObjectId};
 
 /// A layer has exactly one of sourceRef, sourceSelector, values and objects.
@@ -189,4 +188,9 @@ pub struct ValueLayerSpec {
     /// Native YAML, or YAML text. Only text keeps nulls under every way of applying.
     #[schemars(schema_with = "any_value")]
     pub values: serde_json::Value,
+}
+
+/// The schema of a field that holds any YAML.
+fn any_value(_: &mut SchemaGenerator) -> Schema {
+    json_schema!({"x-kubernetes-preserve-unknown-fields": true})
 }

@@ -14,12 +14,13 @@ mod selector;
 mod set;
 mod stack;
 mod status;
-pub mod validate;
+pub mod syntax;
+mod validate;
 
 pub use duration::Duration;
 pub use failure::{Failure, Line, Position, Reason};
 pub use layer::{Layer, ObjectsRef, SourceKind, SourceRef, SourceSelector, ValueLayerSpec};
-pub use object::{Meta, Object, ObjectId, Pairs, group_of};
+pub use object::{Meta, Object, ObjectId, OutputKind, Pairs, group_of};
 pub use reads::Read;
 pub use schema::{SchemaRef, UnknownKeys};
 pub use selector::{LabelRequirement, LabelSelector, Operator};
@@ -28,8 +29,8 @@ pub use set::{
     ValueStackSet,
 };
 pub use stack::{
-    Decryption, DeletionPolicy, Format, ListRule, ListStrategy, Output, OutputKind, StackSpec,
-    Trigger, TriggerKind, ValueStack,
+    Decryption, DeletionPolicy, Format, ListRule, ListStrategy, Output, StackSpec, Trigger,
+    TriggerKind, ValueStack,
 };
 pub use status::{
     Condition, Conditions, HistoryEntry, Input, InputSource, OutputStatus, StackStatus,

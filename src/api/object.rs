@@ -5,6 +5,7 @@ use std::ops::Deref;
 use std::sync::Arc;
 
 use litemap::LiteMap;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::names;
@@ -114,4 +115,20 @@ pub struct Object<Spec, Status> {
     pub spec: Spec,
     #[serde(default)]
     pub status: Status,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OutputKind {
+    #[default]
+    Secret,
+    ConfigMap,
+}
+
+impl OutputKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Secret => names::SECRET,
+            Self::ConfigMap => names::CONFIG_MAP,
+        }
+    }
 }

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Pairs;
-use super::validate::{check_label_key, check_label_value};
+use super::syntax::{check_label_key, check_label_value};
 
 /// Selects the objects whose labels meet every requirement.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value as Json;
 
 use super::stack::DEFAULT_REMOVAL_DELAY;
-use super::validate::{NAME_PATTERN, check_name, invalid, require};
+use super::syntax::{NAME_PATTERN, check_name, invalid, require};
 use super::{
     DeletionPolicy, Duration, Failure, InputSource, Object, ObjectId, ObjectsRef, SourceKind,
     SourceRef, StatusHeader, names,

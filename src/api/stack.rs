@@ -6,8 +6,8 @@ use std::time;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::validate::{KEY_PATTERN, NAME_PATTERN, NAMESPACE_PATTERN};
-use super::{Duration, Layer, Object, ObjectId, SchemaRef, StackStatus, names};
+use super::syntax::{KEY_PATTERN, NAME_PATTERN, NAMESPACE_PATTERN};
+use super::{Duration, Layer, Object, ObjectId, OutputKind, SchemaRef, StackStatus, names};
 
 pub(super) const DEFAULT_REMOVAL_DELAY: time::Duration = time::Duration::from_secs(60);
 
@@ -113,22 +113,6 @@ pub struct Output {
 impl Output {
     pub fn key(&self) -> &str {
         self.key.as_deref().unwrap_or(names::DEFAULT_KEY)
-    }
-}
-
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum OutputKind {
-    #[default]
-    Secret,
-    ConfigMap,
-}
-
-impl OutputKind {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Secret => names::SECRET,
-            Self::ConfigMap => names::CONFIG_MAP,
-        }
     }
 }
 

@@ -1,85 +1,12 @@
 //! The checks that the CRD makes, for the CLI, and those that a CRD cannot make.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-
-use super::{
-    Failure, Layer, ListStrategy, ObjectsRef, Reason, SourceKind, SourceRef, ValueStack, names,
+use super::syntax::{
+    check_data_key, check_label_key, check_label_value, check_name, check_namespace, check_type,
+    invalid, require,
 };
+use super::{Failure, Layer, ListStrategy, ObjectsRef, SourceKind, SourceRef, ValueStack, names};
 
-pub const NAME_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
-pub const NAMESPACE_PATTERN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
-pub const KEY_PATTERN: &str = r"^\.?[-_a-zA-Z0-9][-._a-zA-Z0-9]*$";
-const LABEL_PATTERN: &str = r"^[a-zA-Z0-9]([-._a-zA-Z0-9]*[a-zA-Z0-9])?$";
 const MOST_ITEMS: usize = 256;
-
-struct Syntax {
-    what: &'static str,
-    longest: usize,
-    pattern: LazyLock<Regex>,
-}
-
-fn compile(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("the patterns above are valid")
-}
-
-static NAME: Syntax =
-    Syntax { what: "object name", longest: 253, pattern: LazyLock::new(|| compile(NAME_PATTERN)) };
-static NAMESPACE: Syntax = Syntax {
-    what: "namespace",
-    longest: 63,
-    pattern: LazyLock::new(|| compile(NAMESPACE_PATTERN)),
-};
-static KEY: Syntax =
-    Syntax { what: "data key", longest: 253, pattern: LazyLock::new(|| compile(KEY_PATTERN)) };
-static LABEL: Syntax =
-    Syntax { what: "label", longest: 63, pattern: LazyLock::new(|| compile(LABEL_PATTERN)) };
-
-impl Syntax {
-    fn check(&self, text: &str) -> Result<(), String> {
-        let Self { what, longest, pattern } = self;
-        require(text.len() <= *longest, || {
-            format!("the {what} may have at most {longest} characters")
-        })?;
-        require(pattern.is_match(text), || {
-            format!("{text:?} is not a valid {what}; it must match {}", pattern.as_str())
-        })
-    }
-}
-
-pub fn require<M: Into<String>>(holds: bool, message: impl FnOnce() -> M) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(message().into()) }
-}
-
-pub fn check_name(name: &str, namespace: Option<&str>) -> Result<(), String> {
-    NAME.check(name)?;
-    namespace.map_or(Ok(()), |namespace| NAMESPACE.check(namespace))
-}
-
-pub fn check_namespace(namespace: &str) -> Result<(), String> {
-    NAMESPACE.check(namespace)
-}
-
-pub fn check_type(api_version: &str, kind: &str) -> Result<(), String> {
-    check_label_key(api_version).map_err(|_| format!("{api_version:?} is not an apiVersion"))?;
-    LABEL.check(kind).map_err(|_| format!("{kind:?} is not a kind"))
-}
-
-pub fn check_label_key(key: &str) -> Result<(), String> {
-    match key.split_once('/') {
-        Some((prefix, name)) => NAME.check(prefix).and_then(|()| LABEL.check(name)),
-        None => LABEL.check(key),
-    }
-}
-
-pub fn check_label_value(value: &str) -> Result<(), String> {
-    if value.is_empty() { Ok(()) } else { LABEL.check(value) }
-}
-
-pub(super) fn invalid(field: impl std::fmt::Display) -> impl FnOnce(String) -> Failure {
-    move |message| Failure::new(Reason::InvalidSpec, message).at(field)
-}
 
 impl ValueStack {
     pub fn validate(&self) -> Result<(), Failure> {
@@ -121,15 +48,15 @@ impl ValueStack {
             schema.source_ref.validate().map_err(invalid("spec.schema.sourceRef"))?;
         }
         if let Some(account) = &spec.service_account_name {
-            NAME.check(account).map_err(invalid("spec.serviceAccountName"))?;
+            check_name(account, None).map_err(invalid("spec.serviceAccountName"))?;
         }
         self.validate_output().map_err(invalid("spec.output"))
     }
 
     fn validate_output(&self) -> Result<(), String> {
         let output = &self.spec.output;
-        NAME.check(&self.output_id().name)?;
-        KEY.check(output.key())?;
+        check_name(&self.output_id().name, None)?;
+        check_data_key(output.key())?;
         output.labels.values().try_for_each(|value| check_label_value(value))?;
         output.labels.keys().chain(output.annotations.keys()).try_for_each(|key| {
             check_label_key(key)?;
@@ -167,7 +94,7 @@ impl Layer {
             || "literal and asMap need sourceRef or sourceSelector",
         )?;
         if let Some(selector) = &self.source_selector {
-            selector.namespace.as_deref().map_or(Ok(()), |name| NAMESPACE.check(name))?;
+            selector.namespace.as_deref().map_or(Ok(()), check_namespace)?;
             require(
                 selector.kinds.iter().all(|kind| SourceKind::SELECTABLE.contains(kind)),
                 || "sourceSelector.kinds takes ConfigMap, Secret and ValueLayer",
@@ -196,7 +123,7 @@ impl ObjectsRef {
             self.kind != names::SECRET || self.api_version != "v1",
             || "read a Secret with sourceRef or sourceSelector, which keep it secret",
         )?;
-        self.namespace.as_deref().map_or(Ok(()), |namespace| NAMESPACE.check(namespace))?;
+        self.namespace.as_deref().map_or(Ok(()), check_namespace)?;
         match (self.name.as_deref(), &self.selector) {
             (Some(name), None) => {
                 require(!matches!(name, "" | "." | "..") && name.len() <= 253, || {

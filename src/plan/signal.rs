@@ -62,7 +62,7 @@ pub fn warnings(release: &ReleaseSpec, output: &ObjectId, key: &str) -> Vec<Stri
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::api::validate::check_label_key;
+    use crate::api::syntax::check_label_key;
 
     #[test]
     fn every_output_has_a_valid_annotation_of_its_own() {

@@ -1,7 +1,7 @@
 //! The comparisons of the table as an SVG of bars, each panel on a linear scale of its own.
 
+use crate::check::Line;
 use crate::floor;
-use crate::report::Line;
 
 const HEADLINE_SIZE: usize = 1000;
 const LEFT: usize = 210;

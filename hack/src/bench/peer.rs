@@ -8,12 +8,12 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use crate::Run;
 use crate::figures::Measure::{CpuSeconds, GaveUpAfterSeconds, Mebibytes, Seconds};
-use crate::groups::fleet::{CHANGE_ALL, CHANGE_NONE, CHANGE_ONE, COLD_START, MEMORY};
 use crate::harness::{Cluster, Process, Request, Scratch, free_port, isolated};
 use crate::load::{self, CONCURRENCY};
 use crate::meter::{self, Phase, peak_memory};
+use crate::rows::{CHANGE_ALL, CHANGE_NONE, CHANGE_ONE, COLD_START, MEMORY};
+use crate::run::Run;
 use crate::workload::{App, Fleet, REPOSITORIES};
 
 pub const NAME: &str = "source-watcher";

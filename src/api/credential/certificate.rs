@@ -6,9 +6,8 @@ use std::time;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Kind, Spec};
-use crate::api::validate::{NAME_PATTERN, check_name, require};
-use crate::api::{Duration, crd};
+use crate::api::Duration;
+use crate::api::syntax::{NAME_PATTERN, check_name, require};
 
 const LEAF_DURATION: time::Duration = time::Duration::from_hours(2160);
 const CA_DURATION: time::Duration = time::Duration::from_hours(87_600);
@@ -20,23 +19,6 @@ const LONGEST_NAME: usize = 253;
 
 const TOO_SHORT: &str = "set duration to at least 1h";
 const TOO_RESTLESS: &str = "set renewBefore to more than 0s and at least 30m less than duration";
-
-pub(super) static KIND: Kind = Kind {
-    name: CertificateSpec::KIND,
-    secret_type: "kubernetes.io/tls",
-    keys: &[CertificateSpec::CHAIN, CertificateSpec::KEY, CertificateSpec::ROOT],
-    parse: |spec| super::parse(spec).and_then(CertificateSpec::validated).map(Spec::Certificate),
-    definition: || {
-        let columns = [
-            crd::column("CA", "boolean", ".spec.isCA"),
-            crd::column("Issuer", "string", ".spec.issuerRef.name"),
-            // kubectl shows a `date` in the future as invalid.
-            crd::column("Expires", "string", ".status.notAfter"),
-        ];
-        let (spec, selectable) = (crd::schema::<CertificateSpec>(), ["isCA", "issuerRef.name"]);
-        super::definition(KIND.name, spec, &[("isCA", false.into())], &selectable, &columns)
-    },
-};
 
 /// Makes a certificate and keeps it valid, under the keys `tls.crt`, `tls.key` and `ca.crt` of a
 /// Secret of the same name.
@@ -94,7 +76,7 @@ impl CertificateSpec {
         self.duration.map_or(if self.is_ca { CA_DURATION } else { LEAF_DURATION }, |set| set.0)
     }
 
-    fn validated(self) -> Result<Self, String> {
+    pub(super) fn validated(self) -> Result<Self, String> {
         let fits = |name: &String| (1..=Self::LONGEST_COMMON_NAME).contains(&name.chars().count());
         require(self.common_name.as_ref().is_none_or(fits), || {
             format!("commonName has 1 to {} characters", Self::LONGEST_COMMON_NAME)

@@ -3,28 +3,10 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Kind, Spec};
-use crate::api::crd;
-use crate::api::validate::require;
+use crate::api::syntax::require;
 
 const SIZES: &str =
     "size is 2048, 3072 or 4096 for RSA, 256, 384 or 521 for ECDSA, and 256 for Ed25519";
-
-pub(super) static KIND: Kind = Kind {
-    name: "GeneratedKeyPair",
-    secret_type: "Opaque",
-    keys: &[KeyPairSpec::PRIVATE, KeyPairSpec::PUBLIC],
-    parse: |spec| super::parse(spec).and_then(KeyPairSpec::validated).map(Spec::KeyPair),
-    definition: || {
-        let defaults = [("algorithm", "Ed25519".into()), ("format", "PEM".into())];
-        let columns = [
-            crd::column("Algorithm", "string", ".spec.algorithm"),
-            crd::column("Format", "string", ".spec.format"),
-        ];
-        let spec = crd::schema::<KeyPairSpec>();
-        super::definition(KIND.name, spec, &defaults, &["algorithm", "format"], &columns)
-    },
-};
 
 /// Makes a key pair once, under the keys `private` and `public` of a Secret of the same name.
 #[derive(Default, Deserialize, JsonSchema)]
@@ -69,7 +51,7 @@ impl KeyPairSpec {
         self.size.unwrap_or(if self.algorithm == Algorithm::Rsa { 3072 } else { 256 })
     }
 
-    fn validated(self) -> Result<Self, String> {
+    pub(super) fn validated(self) -> Result<Self, String> {
         let sizes: &[i64] = match self.algorithm {
             Algorithm::Ed25519 => &[256],
             Algorithm::Ecdsa => &[256, 384, 521],

@@ -6,13 +6,13 @@ mod password;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 pub use certificate::CertificateSpec;
 pub use key_pair::{Algorithm, KeyFormat, KeyPairSpec};
 pub use password::PasswordSpec;
 
-use super::{Failure, Reason, StatusHeader, crd, names};
+use super::{Failure, Reason, StatusHeader};
 
 /// A kind, and the Secret that it makes.
 pub struct Kind {
@@ -20,10 +20,30 @@ pub struct Kind {
     pub secret_type: &'static str,
     pub keys: &'static [&'static str],
     parse: fn(Value) -> Result<Spec, String>,
-    definition: fn() -> Value,
 }
 
-pub static KINDS: [&Kind; 3] = [&password::KIND, &key_pair::KIND, &certificate::KIND];
+pub static KINDS: [&Kind; 3] = [&PASSWORD, &KEY_PAIR, &CERTIFICATE];
+
+pub(super) static PASSWORD: Kind = Kind {
+    name: "GeneratedPassword",
+    secret_type: "Opaque",
+    keys: &[PasswordSpec::PASSWORD],
+    parse: |spec| parse(spec).and_then(PasswordSpec::validated).map(Spec::Password),
+};
+
+pub(super) static KEY_PAIR: Kind = Kind {
+    name: "GeneratedKeyPair",
+    secret_type: "Opaque",
+    keys: &[KeyPairSpec::PRIVATE, KeyPairSpec::PUBLIC],
+    parse: |spec| parse(spec).and_then(KeyPairSpec::validated).map(Spec::KeyPair),
+};
+
+pub(super) static CERTIFICATE: Kind = Kind {
+    name: CertificateSpec::KIND,
+    secret_type: "kubernetes.io/tls",
+    keys: &[CertificateSpec::CHAIN, CertificateSpec::KEY, CertificateSpec::ROOT],
+    parse: |spec| parse(spec).and_then(CertificateSpec::validated).map(Spec::Certificate),
+};
 
 pub enum Spec {
     Password(PasswordSpec),
@@ -62,32 +82,4 @@ pub struct Status {
     /// When a certificate will be renewed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub renewal_time: Option<String>,
-}
-
-pub fn definitions() -> impl Iterator<Item = Value> {
-    KINDS.iter().map(|kind| (kind.definition)())
-}
-
-/// `defaults` are stored, unlike those of other kinds, so that columns and field selectors see them.
-fn definition(
-    kind: &str,
-    mut spec: Value,
-    defaults: &[(&str, Value)],
-    selectable: &[&str],
-    columns: &[Value],
-) -> Value {
-    for (field, default) in defaults {
-        spec["properties"][field]["default"] = default.clone();
-    }
-    let shared = [
-        crd::condition_column("Outdated", names::OUTDATED, "status"),
-        crd::condition_column("Ready", names::READY, "status"),
-        crd::condition_column("Status", names::READY, "message"),
-    ];
-    let status = Some(crd::schema::<Status>());
-    let mut definition = crd::definition(kind, spec, status, &[columns, &shared].concat());
-    definition["spec"]["names"]["categories"] = json!(["valfold", "credentials"]);
-    definition["spec"]["versions"][0]["selectableFields"] =
-        selectable.iter().map(|field| json!({"jsonPath": format!(".spec.{field}")})).collect();
-    definition
 }

@@ -5,9 +5,7 @@ use std::collections::BTreeSet;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Kind, Spec};
-use crate::api::crd;
-use crate::api::validate::require;
+use crate::api::syntax::require;
 
 const LETTERS_AND_DIGITS: &str = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789";
 const DEFAULT_LENGTH: usize = 32;
@@ -15,18 +13,6 @@ const DEFAULT_LENGTH: usize = 32;
 const SHORTEST: usize = 16;
 const FEWEST_CHARACTERS: usize = 16;
 const LONGEST: usize = 1024;
-
-pub(super) static KIND: Kind = Kind {
-    name: "GeneratedPassword",
-    secret_type: "Opaque",
-    keys: &[PasswordSpec::PASSWORD],
-    parse: |spec| super::parse(spec).and_then(PasswordSpec::validated).map(Spec::Password),
-    definition: || {
-        let (spec, defaults) = (crd::schema::<PasswordSpec>(), [("length", DEFAULT_LENGTH.into())]);
-        let columns = [crd::column("Length", "integer", ".spec.length")];
-        super::definition(KIND.name, spec, &defaults, &["length"], &columns)
-    },
-};
 
 /// Makes a random password once, under the key `password` of a Secret of the same name.
 #[derive(Deserialize, JsonSchema)]
@@ -54,7 +40,7 @@ impl Default for PasswordSpec {
 impl PasswordSpec {
     pub const PASSWORD: &str = "password";
 
-    fn validated(self) -> Result<Self, String> {
+    pub(super) fn validated(self) -> Result<Self, String> {
         require((SHORTEST..=LONGEST).contains(&self.length), || {
             format!("set length to between {SHORTEST} and {LONGEST}")
         })?;

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use serde_json::Value as Json;
 
 use super::{Expander, Generated, Identity, Lines, Written, marks, patterns, quoting};
-use crate::api::validate::{check_namespace, check_type};
+use crate::api::syntax::{check_namespace, check_type};
 use crate::api::{Failure, Meta, Reason, ResourcesFrom, names};
 use crate::render::template::Evaluator;
 use crate::render::{choose, sops};

@@ -5,15 +5,15 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::check::Against::Peer;
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::Seconds;
 use crate::figures::{VALFOLD, median};
 use crate::harness::corpus::Stack;
 use crate::harness::{Scratch, isolated, tool, valfold_binary};
-use crate::report::Against::Peer;
-use crate::report::Check;
-use crate::report::Size::Any;
+use crate::run::{Group, Run};
 use crate::workload::generated_values;
-use crate::{Group, Run};
 
 /// `valfold merge` of the corpus's median and largest stacks, and of one file of 1 MB without comments.
 const MERGES: [&str; 3] = ["merge-median", "merge-largest", "merge-dense"];

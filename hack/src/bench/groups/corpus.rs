@@ -1,12 +1,12 @@
 //! The corpus as it is, every stack of it from one artifact, through a controller that has just started.
 
+use crate::check::Against::Nothing;
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::{Downloads, Mebibytes, Seconds, Writes};
 use crate::figures::VALFOLD;
 use crate::meter::{self, PATIENCE, Phase, peak_memory};
-use crate::report::Against::Nothing;
-use crate::report::Check;
-use crate::report::Size::Any;
-use crate::{Group, Run};
+use crate::run::{Group, Run};
 
 const CORPUS: &str = "corpus";
 

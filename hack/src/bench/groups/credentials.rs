@@ -4,15 +4,16 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::check::Against::OwnFloor;
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::Seconds;
 use crate::figures::{VALFOLD, median};
+use crate::floor;
 use crate::harness::{Namespace, SHARD_LABEL, text};
 use crate::load::{self, JSON, MERGE_PATCH};
 use crate::meter::{self, PATIENCE, Phase};
-use crate::report::Against::OwnFloor;
-use crate::report::Check;
-use crate::report::Size::Any;
-use crate::{Group, Run, floor};
+use crate::run::{Group, Run};
 
 const PASSWORD_ROW: &str = "passwords";
 const KEY_PAIR_ROW: &str = "key-pairs";

@@ -1,30 +1,20 @@
 //! A fleet of stacks, each with its HelmRelease, from a cold start through each kind of commit.
 
+use crate::check::Against::{Floor, Nothing, Peer, PerStackAt};
+use crate::check::Check;
+use crate::check::Size::{Any, At};
 use crate::figures::Measure::{CpuSeconds, Downloads, Mebibytes, Seconds, Writes};
 use crate::figures::{Measure, VALFOLD, median};
 use crate::harness::{Controller, until};
 use crate::meter::{self, PATIENCE, Phase, peak_memory};
-use crate::report::Against::{Floor, Nothing, Peer, PerStackAt};
-use crate::report::Check;
-use crate::report::Size::{Any, At};
+use crate::rows::{
+    BUSY_NAMESPACE, CHANGE_ALL, CHANGE_NONE, CHANGE_ONE, COLD_START, MEMORY, RESTART,
+};
+use crate::run::{Group, Run};
 use crate::workload::Fleet;
-use crate::{Group, Run, floor, peer};
+use crate::{floor, peer};
 
-/// From the start of the process until the last stack is published.
-pub const COLD_START: &str = "cold-start";
-/// A commit that changes every stack.
-pub const CHANGE_ALL: &str = "change-all";
-/// A commit that changes one stack, until its HelmRelease is patched.
-pub const CHANGE_ONE: &str = "change-one";
-/// A commit that changes no file in use.
-pub const CHANGE_NONE: &str = "change-none";
-/// A commit in another namespace while all of this one's stacks change.
-const BUSY_NAMESPACE: &str = "busy-namespace";
-const RESTART: &str = "restart";
-/// The peak over all of the above.
-pub const MEMORY: &str = "memory";
-
-const PEER: crate::report::Against = Peer(peer::NAME);
+const PEER: crate::check::Against = Peer(peer::NAME);
 
 pub const GROUP: Group = Group {
     sizes: &[100, 1000, 10_000],

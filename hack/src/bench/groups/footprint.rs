@@ -5,15 +5,16 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::json;
 
+use crate::check::Against::Nothing;
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::{Downloads, Mebibytes, Reconciles, Seconds, Writes};
 use crate::figures::VALFOLD;
 use crate::harness::{Controller, Source, until};
+use crate::load;
 use crate::meter::{self, Phase, peak_memory};
-use crate::report::Against::Nothing;
-use crate::report::Check;
-use crate::report::Size::Any;
+use crate::run::{Group, Measurement, Run};
 use crate::workload::{Fleet, generated_values};
-use crate::{Group, Measurement, Run, load};
 
 /// Stacks created one after another: the downloads of the artifact that had most.
 const ONE_BY_ONE: &str = "one-by-one";

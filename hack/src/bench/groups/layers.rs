@@ -3,14 +3,15 @@
 use serde_json::{Value, json};
 
 use super::command_line::time;
+use crate::check::Against::{Nothing, Peer, PerStackAt};
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::{Reconciles, Seconds};
 use crate::figures::VALFOLD;
 use crate::harness::{Controller, Namespace, Scratch, isolated, run, tool, valfold_binary};
+use crate::load;
 use crate::meter::{self, PATIENCE, Phase};
-use crate::report::Against::{Nothing, Peer, PerStackAt};
-use crate::report::Check;
-use crate::report::Size::Any;
-use crate::{Group, Run, load};
+use crate::run::{Group, Run};
 
 /// From the controller's start until one stack that selects all the ConfigMaps is published. Its
 /// reconciles are those of other stacks after an edit of one match.
@@ -23,7 +24,7 @@ const MERGE: &str = "merge-by-key";
 const DECRYPT: &str = "decrypt";
 const SOPS: &str = "sops";
 
-const IN_PROPORTION: &[(crate::report::Size, f64)] = &[(Any, 1.25)];
+const IN_PROPORTION: &[(crate::check::Size, f64)] = &[(Any, 1.25)];
 
 pub const IN_CLUSTER: Group = Group {
     sizes: &[100, 1000],

@@ -3,15 +3,15 @@
 mod command_line;
 mod corpus;
 mod credentials;
-pub mod fleet;
+mod fleet;
 mod footprint;
 mod layers;
 mod operation;
 mod review;
 mod sets;
 
-use crate::Group;
-use crate::report::Check;
+use crate::check::Check;
+use crate::run::Group;
 
 pub const ALL: &[&Group] = &[
     &command_line::GROUP,

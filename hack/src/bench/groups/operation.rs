@@ -5,15 +5,16 @@ use serde_json::{Value, json};
 use super::command_line::time;
 use super::fleet::unused_commit;
 use super::sets::ACCOUNT;
+use crate::check::Against::Baseline;
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::{CpuSeconds, Seconds};
 use crate::figures::{VALFOLD, median};
 use crate::harness::{Controller, Scratch, isolated, tool, valfold_binary};
+use crate::load;
 use crate::meter::{self, Phase};
-use crate::report::Against::Baseline;
-use crate::report::Check;
-use crate::report::Size::Any;
+use crate::run::{Group, Run};
 use crate::workload::{App, Fleet};
-use crate::{Group, Run, load};
 
 /// `valfold get`, and `valfold render --out-dir`, of every stack in the cluster.
 const GET: &str = "live-get";

@@ -5,14 +5,14 @@ use std::process::Command;
 use serde_json::{Value, json};
 
 use super::command_line::{time, time_to_status};
+use crate::check::Against::Baseline;
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::Seconds;
 use crate::figures::{VALFOLD, median};
 use crate::harness::corpus::Stack;
 use crate::harness::{self, Scratch, isolated, tool, valfold_binary};
-use crate::report::Against::Baseline;
-use crate::report::Check;
-use crate::report::Size::Any;
-use crate::{Group, Run};
+use crate::run::{Group, Run};
 
 /// `diff --base` after an edit of a file that every stack reads.
 const DIFF: &str = "review-diff";

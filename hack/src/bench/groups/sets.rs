@@ -4,15 +4,16 @@ use std::time::Instant;
 
 use serde_json::{Value, json};
 
+use crate::check::Against::{Baseline, Nothing, OwnFloor};
+use crate::check::Check;
+use crate::check::Size::Any;
 use crate::figures::Measure::{CpuSeconds, Seconds, Writes};
 use crate::figures::{VALFOLD, median};
 use crate::harness::{Cluster, Namespace, text, yaml};
 use crate::meter::{self, PATIENCE, Phase};
-use crate::report::Against::{Baseline, Nothing, OwnFloor};
-use crate::report::Check;
-use crate::report::Size::Any;
+use crate::run::{Group, Run};
 use crate::workload::{Fleet, generated_values};
-use crate::{Group, Run, floor, load};
+use crate::{floor, load};
 
 /// A commit that adds every row.
 const CREATE: &str = "set-create";
