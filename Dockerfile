@@ -2,7 +2,7 @@
 FROM docker.io/library/rust:1.95-bookworm AS build
 WORKDIR /build
 COPY . .
-RUN cargo build --release --locked && hack/image-root target/release/valfold /image
+RUN cargo build --profile dist --locked && hack/image-root target/dist/valfold /image
 
 FROM scratch
 COPY --from=build /image /
