@@ -46,7 +46,10 @@ fn anchors(page: &str) -> Vec<String> {
 fn every_relative_link_leads_to_a_file_and_its_heading() {
     let link = Regex::new(r"\]\(([^)#]*)(?:#([^)]*))?\)").unwrap();
     let (mut checked, mut broken) = (0, Vec::new());
-    for page in pages().into_iter().chain(["README.md", "CHANGELOG.md"].map(String::from)) {
+    for page in pages()
+        .into_iter()
+        .chain(["README.md", "CHANGELOG.md", "CONTRIBUTING.md"].map(String::from))
+    {
         let (here, prose) = (repo_path(&page), prose(&read(&page)));
         for link in link.captures_iter(&prose).filter(|link| !link[1].contains("://")) {
             let target = match &link[1] {
@@ -92,4 +95,15 @@ fn the_main_job_is_quoted_with_what_its_command_prints() {
     }
     assert_quotes("docs/guide/layered-values.md", [job.read("manifests/release.yaml")]);
     assert_quotes("docs/reference/valuestack.md", [stack]);
+}
+
+#[test]
+fn the_guide_to_migrating_quotes_its_example() {
+    let files = [
+        "before/kustomization.yaml",
+        "before/release.yaml",
+        "after/stack.yaml",
+        "after/release.yaml",
+    ];
+    Job("migrating").assert_guide_quotes(&files, &[]);
 }

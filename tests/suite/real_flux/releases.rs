@@ -1,7 +1,6 @@
 //! Commits, and the Helm revisions that they make.
 
 use super::*;
-use crate::jobs::Job;
 
 fn on_first_chart(values: &[Value]) -> Vec<Value> {
     values.iter().map(|values| json!(["1.0.0", values])).collect()
@@ -179,18 +178,6 @@ fn moving_a_release_from_a_generated_config_map_to_a_stack_upgrades_nothing() {
     assert_revisions(&tenant, &expected);
     assert_eq!(tenant.ns.object("ValueStack", "web").status()["consumers"], json!(["web"]));
     tenant.ns.object("ConfigMap", "web-base").until_gone();
-}
-
-#[test]
-#[ignore = "needs FLUX_BIN_DIR"]
-fn the_guide_to_migrating_quotes_that_example() {
-    let files = [
-        "before/kustomization.yaml",
-        "before/release.yaml",
-        "after/stack.yaml",
-        "after/release.yaml",
-    ];
-    Job("migrating").assert_guide_quotes(&files, &[]);
 }
 
 #[test]
