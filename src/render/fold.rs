@@ -12,7 +12,7 @@ use crate::api::{
     Failure, InputSource, ObjectId, ObjectsRef, Position, Reason, SourceKind, ValueStack, names,
 };
 use crate::files::File;
-use crate::values::{self, ListRule, Map, Node, Origin, Path, Value};
+use crate::values::{self, Edit, Indexes, ListRule, Map, Node, Origin, Path, Value};
 
 /// One file, inline value or set of objects, as it was merged.
 #[derive(Debug, Clone)]
@@ -24,11 +24,15 @@ pub struct Applied {
 }
 
 impl Applied {
-    pub fn merge_into(&self, root: &mut Node, rules: &[ListRule]) -> Result<(), values::Error> {
-        match &self.target {
-            Some(target) => values::merge_at(root, target, &self.values, rules),
-            None => values::merge(root, &self.values, rules),
-        }
+    pub fn merge_into(
+        &self,
+        root: &mut Node,
+        rules: &[ListRule],
+        indexes: &mut Indexes,
+        observer: &mut dyn FnMut(&Path, Edit),
+    ) -> Result<(), values::Error> {
+        let target = self.target.clone().unwrap_or_default();
+        values::merge_observed(root, &target, &self.values, rules, indexes, observer)
     }
 }
 
@@ -36,6 +40,7 @@ impl Applied {
 pub(super) struct Tree {
     pub root: Node,
     pub rules: Vec<ListRule>,
+    indexes: Indexes,
     pub applied: Vec<Applied>,
     /// The first place from which something secret shaped the result.
     pub secret_from: Option<String>,
@@ -46,6 +51,7 @@ impl Tree {
         Self {
             root: Node::empty_map(Arc::default()),
             rules,
+            indexes: Indexes::default(),
             applied: Vec::new(),
             secret_from: None,
         }
@@ -320,7 +326,7 @@ impl<'a> Fold<'a> {
             values::check_allowed(&tree.root, layer.target.as_ref(), &node, allowed)?;
         }
         let applied = Applied { layer: layer.position, values: node, target: layer.target.clone() };
-        applied.merge_into(&mut tree.root, &tree.rules)?;
+        applied.merge_into(&mut tree.root, &tree.rules, &mut tree.indexes, &mut |_, _| {})?;
         tree.applied.push(applied);
         Ok(true)
     }

@@ -24,7 +24,7 @@ pub use emit::{TooLarge, emit_json, emit_yaml, spell};
 pub use error::{Error, ErrorKind};
 pub use limits::Limits;
 pub use map::Map;
-pub use merge::{Edit, Identity, ListRule, Strategy, merge, merge_at, merge_observed};
+pub use merge::{Edit, Identity, Indexes, ListRule, Strategy, merge, merge_at, merge_observed};
 pub use node::{MASK, Node, Number, Origin, PLACEHOLDER, Value};
 pub use parse::{Hook, Scalar, merge_documents, parse, parse_documents, parse_documents_with};
 pub use path::{Path, PathPattern, Step};

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 use std::ops::Range;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 use smol_str::{SmolStr, ToSmolStr};
 
@@ -57,6 +57,15 @@ pub enum Strategy {
     Merge,
 }
 
+/// The merges into one tree share this, so that a keyed list is not searched again for each layer.
+///
+/// An index holds only for the list that it points to. `Arc` gives a list another address if
+/// anything changes it while a weak pointer is left, so a stale index is never used.
+#[derive(Default)]
+pub struct Indexes(HashMap<(Path, Option<String>), (Weak<Vec<Node>>, Positions)>);
+
+type Positions = HashMap<Identity, Vec<usize>>;
+
 /// A merge tells its observer of each thing that it does at a path.
 pub enum Edit<'a> {
     /// The map that holds this path gains the key. Its value is null until it is replaced.
@@ -85,7 +94,7 @@ pub fn merge_at(
     over: &Node,
     rules: &[ListRule],
 ) -> Result<(), Error> {
-    merge_observed(base, path, over, rules, &mut |_, _| {})
+    merge_observed(base, path, over, rules, &mut Indexes::default(), &mut |_, _| {})
 }
 
 /// This does what [`merge_at`] does, and tells `observer` of each edit.
@@ -94,13 +103,20 @@ pub fn merge_observed(
     path: &Path,
     over: &Node,
     rules: &[ListRule],
+    indexes: &mut Indexes,
     observer: &mut dyn FnMut(&Path, Edit),
 ) -> Result<(), Error> {
-    Merger { rules, observer, path: Path::default() }.descend(base, path.steps(), over, MAX_PADDING)
+    Merger { rules, indexes, observer, path: Path::default() }.descend(
+        base,
+        path.steps(),
+        over,
+        MAX_PADDING,
+    )
 }
 
 struct Merger<'a> {
     rules: &'a [ListRule],
+    indexes: &'a mut Indexes,
     observer: &'a mut dyn FnMut(&Path, Edit),
     path: Path,
 }
@@ -205,8 +221,11 @@ impl<'a> Merger<'a> {
         };
         // Which items are left may have been decided by a secret layer.
         let secret = over.secret || base.secret && rule.strategy != Strategy::Replace;
+        let (place, mut positions) = ((self.path.clone(), rule.key.clone()), None);
         let mut items = match &mut base.value {
             Value::List(items) if rule.strategy != Strategy::Replace => {
+                let index = self.indexes.0.remove(&place);
+                positions = index.filter(|it| it.0.as_ptr() == Arc::as_ptr(items)).map(|it| it.1);
                 self.report(Edit::Combined);
                 Arc::unwrap_or_clone(std::mem::take(items))
             }
@@ -221,27 +240,31 @@ impl<'a> Merger<'a> {
                 items.extend(self.new_items(theirs, items.len())?);
             }
             Strategy::Prepend => drop(items.splice(..0, self.new_items(theirs, 0)?)),
-            Strategy::Merge => self.merge_by_key(&mut items, theirs, rule)?,
+            Strategy::Merge => {
+                positions = self.merge_by_key(&mut items, positions, theirs, rule)?
+            }
         }
-        *base = Node { secret, ..over.with_value(Value::List(Arc::new(items))) };
+        let items = Arc::new(items);
+        if let Some(positions) = positions.filter(|_| rule.strategy == Strategy::Merge) {
+            self.indexes.0.insert(place, (Arc::downgrade(&items), positions));
+        }
+        *base = Node { secret, ..over.with_value(Value::List(items)) };
         Ok(())
     }
 
     /// An item merges only into one of an earlier list, so items of one list never fold together.
+    /// This returns the positions of the items, unless a deletion has moved them.
     fn merge_by_key(
         &mut self,
         items: &mut Vec<Node>,
+        positions: Option<Positions>,
         theirs: &[Node],
         rule: &ListRule,
-    ) -> Result<(), Error> {
-        let mut positions: HashMap<Identity, Vec<usize>> = HashMap::with_capacity(theirs.len());
-        for item in theirs {
-            positions.insert(self.identity(item, rule)?, Vec::new());
-        }
-        for (position, item) in items.iter().enumerate() {
-            if let Some(matches) = positions.get_mut(&self.identity(item, rule)?) {
-                matches.push(position);
-            }
+    ) -> Result<Option<Positions>, Error> {
+        let unindexed = if positions.is_some() { &[] } else { &items[..] };
+        let mut positions = positions.unwrap_or_default();
+        for (position, item) in unindexed.iter().enumerate() {
+            positions.entry(self.identity(item, rule)?).or_default().push(position);
         }
         let earlier = items.len();
         // A deleted item stays in the list until the end, so that positions hold.
@@ -270,12 +293,13 @@ impl<'a> Merger<'a> {
                 }
             }
         }
-        if !deleted.is_empty() {
-            let mut positions = 0..;
-            items.retain(|_| positions.next().is_some_and(|at| !deleted.contains_key(&at)));
-            self.report(Edit::Deleted(deleted));
+        if deleted.is_empty() {
+            return Ok(Some(positions));
         }
-        Ok(())
+        let mut positions = 0..;
+        items.retain(|_| positions.next().is_some_and(|at| !deleted.contains_key(&at)));
+        self.report(Edit::Deleted(deleted));
+        Ok(None)
     }
 
     fn identity(&self, item: &Node, rule: &ListRule) -> Result<Identity, Error> {

@@ -7,7 +7,7 @@ use smol_str::SmolStr;
 
 use crate::api::Failure;
 use crate::render::Rendered;
-use crate::values::{self, Edit, Node, Step};
+use crate::values::{Edit, Indexes, Node, Step};
 
 /// A history has the shape of the merged values, but only where a merge entered them. It holds only
 /// what left the tree, so it is no larger than the layers.
@@ -27,17 +27,11 @@ pub struct History {
 /// This returns the merged values with their history.
 pub fn replay(rendered: &Rendered) -> Result<(Node, History), Failure> {
     let (mut root, mut history) = (Node::empty_map(Arc::default()), History::default());
+    let mut indexes = Indexes::default();
     for (stage, applied) in rendered.applied.iter().enumerate() {
-        let target = applied.target.clone().unwrap_or_default();
-        values::merge_observed(
-            &mut root,
-            &target,
-            &applied.values,
-            &rendered.rules,
-            &mut |path, edit| {
-                path.steps().iter().fold(&mut history, History::enter).record(edit, stage);
-            },
-        )?;
+        applied.merge_into(&mut root, &rendered.rules, &mut indexes, &mut |path, edit| {
+            path.steps().iter().fold(&mut history, History::enter).record(edit, stage);
+        })?;
     }
     Ok((root, history))
 }

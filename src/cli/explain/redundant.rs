@@ -13,7 +13,7 @@ use crate::cli::streams::{self, Output};
 use crate::cli::style::{self, Palette, Tint};
 use crate::cli::{Outcome, manifests, status};
 use crate::render::Rendered;
-use crate::values::{ListRule, Node, Path, Step, Strategy, Value};
+use crate::values::{Indexes, ListRule, Node, Path, Step, Strategy, Value};
 use crate::workspace::local::Local;
 
 const PREVIEW_LENGTH: usize = 60;
@@ -78,12 +78,12 @@ pub fn report(local: &Local, ids: &[ObjectId], output: Output) -> Outcome {
 }
 
 fn keys(rendered: &Rendered) -> Result<Vec<Key>, Failure> {
-    let mut root = Node::empty_map(Arc::default());
+    let (mut root, mut indexes) = (Node::empty_map(Arc::default()), Indexes::default());
     let mut walk = Walk { rules: &rendered.rules, path: Path::default(), keys: Vec::new() };
     for applied in &rendered.applied {
         walk.path = applied.target.clone().unwrap_or_default();
         walk.children(&applied.values, walk.path.get(&root), None);
-        applied.merge_into(&mut root, &rendered.rules)?;
+        applied.merge_into(&mut root, &rendered.rules, &mut indexes, &mut |_, _| {})?;
     }
     Ok(walk.keys)
 }

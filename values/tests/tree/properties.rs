@@ -7,8 +7,8 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 use valfold_values::Strategy::{Append, Merge, Prepend, Replace};
 use valfold_values::{
-    self as values, Edit, Limits, ListRule, Node, Path, Step, check_allowed, diff, emit_json,
-    emit_yaml, merge, merge_at, merge_observed,
+    self as values, Edit, Indexes, Limits, ListRule, Node, Path, Step, check_allowed, diff,
+    emit_json, emit_yaml, merge, merge_at, merge_observed,
 };
 
 use super::{origin, read};
@@ -177,18 +177,24 @@ proptest! {
 
     #[test]
     fn the_edits_that_an_observer_hears_of_rebuild_the_result(
-        layers in vec((vec((0..5, any::<bool>()), 0..3), select(&["", "m", "m.l[2].l"])), 1..5),
+        layers in vec((vec((0..5, any::<bool>()), 0..3), select(&["", "m", "m.l[2].l", "l[0].k", "l[1]"])), 1..7),
         strategy in select(&[Replace, Append, Prepend, Merge]),
     ) {
         let rules = ["l", "m.l"].map(|path| ListRule { path: path.parse().unwrap(), strategy, key: Some("k".into()) });
         let (mut root, mut rebuilt) = (read(""), json!({}));
+        // Kept indexes must give what a fresh search gives, whatever else edits the list.
+        let (mut indexes, mut searched) = (Indexes::default(), read(""));
         for (number, (items, target)) in layers.into_iter().enumerate() {
             let item = |(key, deletes)| if deletes { json!({"k": key, "$patch": "delete"}) } else { json!({"k": key, "v": [number]}) };
             let layer = read(&json!({"l": Value::from_iter(items.into_iter().map(item))}).to_string());
+            let layer = if target == "l[0].k" { read("k: 3").get("k").unwrap().clone() } else { layer };
             let target = target.parse().unwrap_or_default();
-            if merge_observed(&mut root, &target, &layer, &rules, &mut |path, edit| redo(&mut rebuilt, path, edit)).is_err() {
+            let merged = merge_observed(&mut root, &target, &layer, &rules, &mut indexes, &mut |path, edit| redo(&mut rebuilt, path, edit));
+            prop_assert_eq!(merged.is_ok(), merge_at(&mut searched, &target, &layer, &rules).is_ok());
+            if merged.is_err() {
                 break;
             }
+            prop_assert_eq!(&root, &searched);
             prop_assert_eq!(&rebuilt, &root.to_json());
         }
     }
