@@ -71,7 +71,7 @@ pub(super) fn not_found(source: &Source, pattern: &Pattern, home: &str) -> Failu
              out what .helmignore matches"
         } else {
             "Flux leaves out symlinks, what its ignore rules match (.sourceignore, spec.ignore), what \
-             is outside sparseCheckout, and submodules without recurseSubmodules. A packaged chart's files are under its top directory"
+             is outside sparseCheckout or prefix, and submodules without recurseSubmodules. A packaged chart's files are under its top directory"
         };
         format!("{name} has {lacks} {pattern}{revision}; {advice}. {note}")
     } else if source.files.paths().len() == 0 || source.files.matching(pattern).next().is_some() {

@@ -80,11 +80,13 @@ impl Artifact {
         included: impl Fn(&ObjectId) -> Result<Tree, Failure>,
     ) -> Result<Self, Failure> {
         let sparse = Vec::from_iter(items(&spec["sparseCheckout"]).filter_map(Json::as_str));
-        // Flux compares text, so `apps` also keeps `apps-old/` and `apps.yaml`.
+        // Flux compares text, so `apps` also keeps `apps-old/` and `apps.yaml`. A Bucket's `prefix`
+        // works the same way.
         let prefixes = sparse.iter().map(|path| path.strip_prefix("./").unwrap_or(path).to_owned());
+        let whole = sparse.is_empty().then(|| text(&spec["prefix"]).to_owned());
         let mut artifact = Self {
             checkout: checkout.clone(),
-            prefixes: prefixes.chain(sparse.is_empty().then(String::new)).collect(),
+            prefixes: prefixes.chain(whole).collect(),
             added: ByPath::default(),
             gaps: BTreeMap::new(),
             rules: Rules::Flux(Vec::new()),
@@ -283,11 +285,13 @@ impl Artifact {
         Ok(())
     }
 
-    /// Ignore files count only if they are in the clone, and those that are included count too.
+    /// Ignore files count only if they are in the clone, and those that are included count too. A
+    /// Bucket has only the one at its root, whatever its prefix.
     fn read_rules(&self, id: &ObjectId, of_spec: &str, limits: &Limits) -> Result<Rules, Failure> {
         let is = |kind: SourceKind| id.kind == kind.as_str();
         let has_defaults = is(SourceKind::GitRepository) || is(SourceKind::OCIRepository);
-        let own = self.checkout.listing()?.ignore_files.iter().filter(|path| self.is_cloned(path));
+        let own = self.checkout.listing()?.ignore_files.iter();
+        let own = own.filter(|path| is(SourceKind::Bucket) || self.is_cloned(path));
         let own = own.map(|path| (path.as_str(), self.on_disk(path)));
         let added =
             self.added.iter().filter(|(path, _)| directory_and_name(path).1 == SOURCE_IGNORE);

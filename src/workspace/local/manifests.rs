@@ -42,8 +42,13 @@ impl Manifest {
         let mut meta: Meta =
             serde_path_to_error::deserialize(&object["metadata"]).map_err(|error| {
                 // Serde's own message would quote the value, and an annotation can hold a Secret's data.
-                let message =
-                    format!("metadata.{} has the wrong type; quote it if it is text", error.path());
+                let message = match error.path().iter().len() {
+                    0 => "metadata is absent or not a map; give the object a name there".into(),
+                    _ => format!(
+                        "metadata.{} has the wrong type; quote it if it is text",
+                        error.path()
+                    ),
+                };
                 Failure::new(Reason::InvalidSpec, message).at_line(&origin, line)
             })?;
         if meta.namespace.is_empty() {

@@ -110,6 +110,15 @@ fn a_file_outside_the_sparse_checkout_is_not_found() {
 }
 
 #[test]
+fn a_bucket_has_the_files_under_its_prefix_less_what_its_root_ignores() {
+    let bucket = source("{prefix: app}").replace("GitRepository", "Bucket");
+    let project = project(&["app/a.yaml", "app/b.yaml", "apps.yaml", "z/c.yaml"]).object(&bucket);
+    project.checkout.write(".sourceignore", b"b.yaml");
+    let all = ALL.replace("GIT", "sourceRef: {kind: Bucket, name: repo}");
+    assert_eq!(project.values(&all)["seen"], json!(["app/a.yaml", "apps.yaml"]));
+}
+
+#[test]
 fn what_is_not_at_hand_fails_only_the_stacks_that_reach_it() {
     let spec = "{recurseSubmodules: true, include: [{repository: {name: shared}}]}";
     let project = project(&["a.yaml"]).object(&source(spec));

@@ -150,3 +150,9 @@ fn the_corpus_gives_its_recorded_hashes() {
         );
     }
 }
+
+#[test]
+fn a_manifest_without_metadata_is_named_as_such() {
+    let project = Project::new(&[]).object("{kind: ValueStack, metadata: null, spec: {}}");
+    assert_contains(&project.run(&[]).error(), &["metadata is absent"]);
+}
