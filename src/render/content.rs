@@ -75,17 +75,17 @@ impl<'a> Contents<'a> {
             };
         }
         if !layer.template {
-            return self.tree(file, origin, secret);
+            return self.tree(layer, file, origin, secret);
         }
         let is_sealed =
             |text: &str| sops::has_ciphertext(text) && self.sealed(file, origin, secret).is_some();
         let text = values::decode(&file.bytes, origin)?;
         if file.native || is_sealed(&text) {
-            let tree = self.tree(file, origin, secret)?;
+            let tree = self.tree(layer, file, origin, secret)?;
             return tree.map(|tree| self.evaluator.strings(&tree)).transpose();
         }
         if !template::is_template(&text) {
-            return self.tree(file, origin, secret);
+            return self.tree(layer, file, origin, secret);
         }
         match engine::combine(self.evaluator.documents(&file.bytes, origin, secret)?, origin)? {
             Some(tree) if sops::is_encrypted(&tree) => {
@@ -101,7 +101,7 @@ impl<'a> Contents<'a> {
         self.engine.parse(file, origin, secret).ok().flatten().filter(sops::is_encrypted)
     }
 
-    fn tree(&mut self, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
+    fn tree(&mut self, layer: &Layer, file: &File, origin: &Arc<Origin>, secret: bool) -> Parsed {
         let tree = self.engine.parse(file, origin, secret)?;
         if !tree.as_ref().is_some_and(sops::is_encrypted) {
             return Ok(tree);
@@ -110,8 +110,12 @@ impl<'a> Contents<'a> {
         // The binary format is JSON with one key. sops tells it from other JSON by the name alone.
         let is_json = values::decode(&file.bytes, origin)?.trim_start().starts_with('{');
         let may_be_binary = is_json && !file.native && !origin.file.ends_with(".json");
+        // A layer that names that key asks for the text.
+        let takes_content = layer.from_path.as_deref() == Some(sops::BINARY_CONTENT);
         match tree.as_ref().and_then(sops::binary_content).and_then(Node::as_str) {
-            Some(text) if may_be_binary => self.tree(&File::new(text.to_owned()), origin, true),
+            Some(text) if may_be_binary && !takes_content => {
+                self.tree(layer, &File::new(text.to_owned()), origin, true)
+            }
             _ => Ok(tree),
         }
     }

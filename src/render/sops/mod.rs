@@ -20,7 +20,7 @@ use metadata::Metadata;
 /// Each document holds its metadata under this top-level key.
 const METADATA: &str = "sops";
 /// sops keeps the content of a file that it encrypted as binary under this key.
-const BINARY_CONTENT: &str = "data";
+pub(super) const BINARY_CONTENT: &str = "data";
 
 /// This tells whether sops wrote this file. A chart's own `sops:` settings do not count, nor does
 /// an encrypted manifest further down, which is meant for some other reader.
