@@ -76,7 +76,7 @@ impl Access {
 }
 
 /// Another namespace's Secret with an age key is shared for decryption only. Every read passes
-/// through `inputs`, so this one check covers layers, selectors, variables, schemas and sets.
+/// through `inputs`, so this one check covers layers, selectors, variables and schemas. A set reads no Secret.
 pub(super) fn refuse_shared_keys(inputs: &Inputs, home: &str) -> Result<(), Failure> {
     let read = inputs.iter().flat_map(|input| match input {
         (Need::Source { patterns, .. }, _) if patterns.is_empty() => &[],

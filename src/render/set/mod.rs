@@ -114,7 +114,6 @@ pub fn expand(
     engine: &Engine,
     lines: Lines,
 ) -> Result<Vec<Row>, Failure> {
-    super::access::refuse_shared_keys(inputs, &set.metadata.namespace)?;
     let expander = Expander { set, inputs, engine, lines };
     let axes = set.spec.matrix.iter().enumerate().map(|(index, axis)| {
         expander.items(axis).map_err(|failure| failure.at(format_args!("spec.matrix[{index}]")))

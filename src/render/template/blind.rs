@@ -142,7 +142,9 @@ fn agrees(real: &Event, blind: &Event) -> bool {
     real.part == blind.part
         && match (&real.outcome, &blind.outcome) {
             (Outcome::Reached, Outcome::Reached) => true,
-            (Outcome::Printed(real), Outcome::Printed(blind)) => real.masked() == *blind,
+            (Outcome::Printed { value: real, .. }, Outcome::Printed { value: blind, .. }) => {
+                real.masked() == *blind
+            }
             _ => false,
         }
 }

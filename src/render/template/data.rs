@@ -6,6 +6,7 @@ use std::sync::{Arc, Weak};
 
 use minijinja::value::{Enumerator, Object, ObjectExt, ObjectRepr, ValueKind};
 use minijinja::{Error, ErrorKind, State, Value as Jinja};
+use smol_str::SmolStr;
 
 use super::trace::Trace;
 use crate::values::{Map, Node, Number, Value};
@@ -30,7 +31,8 @@ pub(super) fn to_jinja(node: &Node, trace: &Weak<Trace>) -> Jinja {
     note_reading(node, trace);
     match &node.value {
         Value::Bool(flag) => (*flag).into(),
-        Value::String(text) => Arc::<str>::from(text.clone()).into(),
+        Value::String(text) if node.secret => Arc::<str>::from(text.clone()).into(),
+        Value::String(text) => public(text, trace),
         Value::Number(number) => match number.canonical() {
             Number::Signed(n) => n.into(),
             Number::Unsigned(n) => n.into(),
@@ -38,6 +40,11 @@ pub(super) fn to_jinja(node: &Node, trace: &Weak<Trace>) -> Jinja {
         },
         _ => ().into(),
     }
+}
+
+fn public(text: &SmolStr, trace: &Weak<Trace>) -> Jinja {
+    let word = trace.upgrade().and_then(|trace| trace.words.issue(text));
+    word.unwrap_or_else(|| Arc::<str>::from(text.clone()).into())
 }
 
 /// Reading a secret scalar tells something of it, and so does counting or listing a secret collection.
@@ -81,7 +88,11 @@ impl Object for Collection {
         }
         self.mapped_enumerator(|this| {
             Box::new(
-                this.node.as_map().into_iter().flat_map(Map::keys).map(|key| key.as_str().into()),
+                this.node
+                    .as_map()
+                    .into_iter()
+                    .flat_map(Map::keys)
+                    .map(|key| public(key, &this.trace)),
             )
         })
     }
@@ -96,16 +107,19 @@ impl Object for Collection {
 pub(super) struct Converter<'a, 't, 'e> {
     pub state: &'a State<'t, 'e>,
     pub like: &'a Node,
-    /// Whether a variable that is passed whole is copied unread, each value as secret as it was.
-    pub keeps_secrecy: bool,
+    /// With this, a variable that is passed whole is copied unread, each value as secret as it was.
+    /// It is told the key of each entry of any other map.
+    pub on_key: Option<&'a dyn Fn(&Jinja)>,
 }
 
 impl Converter<'_, '_, '_> {
     pub fn node(&self, value: &Jinja, depth_left: usize) -> Result<Node, Error> {
         if let Some(whole) =
-            value.downcast_object_ref::<Collection>().filter(|_| self.keeps_secrecy)
+            value.downcast_object_ref::<Collection>().filter(|_| self.on_key.is_some())
         {
-            return self.restamp(&whole.node);
+            // What `fromyaml` parsed has no trace, and its keys are no variable's.
+            let on_key = self.on_key.filter(|_| whole.trace.strong_count() == 0);
+            return Converter { on_key, ..*self }.restamp(&whole.node);
         }
         self.state.consume_fuel(1 + value.as_str().map_or(0, str::len) as u64 / BYTES_PER_FUEL)?;
         let child = |value: &Jinja| self.node(value, deeper(depth_left)?);
@@ -121,6 +135,7 @@ impl Converter<'_, '_, '_> {
             }
             ValueKind::Map => {
                 let entries = value.try_iter()?.map(|key| {
+                    self.on_key.inspect(|tell| tell(&key));
                     let name = spliced(&child(&key)?).map_err(invalid)?.into();
                     Ok((name, child(&value.get_item(&key)?)?))
                 });
@@ -132,6 +147,8 @@ impl Converter<'_, '_, '_> {
 
     fn restamp(&self, node: &Node) -> Result<Node, Error> {
         let keys = node.as_map().into_iter().flat_map(Map::keys);
+        let keys =
+            keys.inspect(|key| self.on_key.iter().for_each(|tell| tell(&key.as_str().into())));
         let bytes = keys.map(|key| key.len()).chain(node.as_str().map(str::len)).sum::<usize>();
         self.state.consume_fuel(1 + bytes as u64 / BYTES_PER_FUEL)?;
         let value = node.try_map_children(|child| self.restamp(child))?.value;

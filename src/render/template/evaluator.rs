@@ -1,15 +1,14 @@
 //! Runs templates over one set of variables, on one allowance of fuel.
 
-use std::collections::HashSet;
 use std::sync::Arc;
 
 use minijinja::ErrorKind;
 use parking_lot::Mutex;
-use smol_str::SmolStr;
 
 use super::printed::{LEFT_OUT, Printed};
 use super::program::{Program, TRACE};
 use super::trace::{Event, Log, Outcome, Run, Trace};
+use super::words::Words;
 use super::yaml::Marked;
 use super::{Delimiters, Fault, blind, data};
 use crate::api::{Failure, Reason};
@@ -24,7 +23,7 @@ pub struct Evaluator<'a> {
     delimiters: Delimiters,
     names: Map,
     /// What a blind run may see of `names` is worked out when the first secret is read.
-    public: Option<PublicNames>,
+    public: Option<Map>,
     fuel_used: u64,
     blind_fuel_used: u64,
     pub(in crate::render) guard: Option<Guard>,
@@ -36,24 +35,6 @@ pub struct Evaluator<'a> {
     pub(in crate::render) lacks_variables: bool,
     /// The places of the tags that were left out.
     pub(in crate::render) left_out: Vec<String>,
-}
-
-struct PublicNames {
-    masked: Map,
-    words: Arc<HashSet<SmolStr>>,
-}
-
-impl PublicNames {
-    fn of(names: &Map) -> Self {
-        let (mut words, mut pending) = (HashSet::new(), Vec::from_iter(names.values()));
-        while let Some(node) = pending.pop() {
-            words.extend(node.as_map().into_iter().flat_map(Map::keys).cloned());
-            words.extend(node.as_str().filter(|_| !node.secret).map(SmolStr::from));
-            pending.extend(node.children());
-        }
-        let masked = names.iter().map(|(name, node)| (name.clone(), node.masked())).collect();
-        Self { masked, words: Arc::new(words) }
-    }
 }
 
 impl<'a> Evaluator<'a> {
@@ -238,7 +219,7 @@ impl<'a> Evaluator<'a> {
 
         if let Some(guard) = self.guard {
             for Event { part, outcome } in &mut log.events {
-                if let Outcome::Printed(value) = outcome {
+                if let Outcome::Printed { value, .. } = outcome {
                     *value = guarded(value, guard)
                         .map_err(|message| Fault::new(program.parts[*part].line, message))?;
                 }
@@ -249,7 +230,6 @@ impl<'a> Evaluator<'a> {
             program,
             events: log.events,
             secret_tags: verdicts.into_iter().map(|verdict| verdict.map(tag)).collect(),
-            public_words: self.public.as_ref().map(|it| it.words.clone()).unwrap_or_default(),
             left_out: like.with_value(Value::String(LEFT_OUT.into())),
         })
     }
@@ -261,7 +241,9 @@ impl<'a> Evaluator<'a> {
         run: Run,
     ) -> (Log, Result<(), minijinja::Error>) {
         let names = match run {
-            Run::Blind => &self.public.get_or_insert_with(|| PublicNames::of(&self.names)).masked,
+            Run::Blind => self.public.get_or_insert_with(|| {
+                self.names.iter().map(|(name, node)| (name.clone(), node.masked())).collect()
+            }),
             Run::Real | Run::Lenient => &self.names,
         };
         let fuel_used =
@@ -271,6 +253,7 @@ impl<'a> Evaluator<'a> {
             run,
             like: like.clone(),
             max_depth: self.engine.limits.max_depth,
+            words: Words::default(),
             log: Mutex::default(),
         });
         trace.log.lock().earlier_fuel = *fuel_used;

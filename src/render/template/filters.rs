@@ -85,11 +85,15 @@ fn from_yaml(state: &State, value: &Value) -> Result<Value, Error> {
 
 fn to_node(state: &State, value: &Value) -> Result<Node, Error> {
     let like = Node::empty_map(Arc::default());
-    Converter { state, like: &like, keeps_secrecy: false }.node(value, Limits::default().depth)
+    Converter { state, like: &like, on_key: None }.node(value, Limits::default().depth)
 }
 
-fn to_string(state: &State, value: &Value) -> Result<String, Error> {
-    data::spliced(&to_node(state, value)?).map_err(invalid)
+fn to_string(state: &State, value: &Value) -> Result<Value, Error> {
+    // A public word stays one.
+    if value.as_str().is_some() && !value.is_safe() {
+        return Ok(value.clone());
+    }
+    data::spliced(&to_node(state, value)?).map(Value::from).map_err(invalid)
 }
 
 fn join(state: &State, items: &Value, separator: Option<&Value>) -> Result<String, Error> {

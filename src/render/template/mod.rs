@@ -9,6 +9,7 @@ mod printed;
 mod program;
 mod scan;
 mod trace;
+mod words;
 mod yaml;
 
 use std::sync::Arc;

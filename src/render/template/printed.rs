@@ -1,9 +1,6 @@
 //! What a template printed: pieces of its text, and the values of its expressions.
 
-use std::collections::HashSet;
 use std::sync::Arc;
-
-use smol_str::SmolStr;
 
 use super::program::{Block, Part, Program};
 use super::scan::Kind;
@@ -21,8 +18,6 @@ pub(super) struct Printed {
     pub events: Vec<Event>,
     /// For each event, the outermost tag that needs a secret. This is empty if no secret was read.
     pub secret_tags: Vec<Option<usize>>,
-    /// The keys and public strings of the variables.
-    pub public_words: Arc<HashSet<SmolStr>>,
     /// The value of each expression that is unknown.
     pub left_out: Node,
 }
@@ -37,9 +32,9 @@ pub(super) struct Piece<'a> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Secrecy {
     Public,
-    /// The piece is in a block whose course a secret decides.
-    InSecretBlock,
-    /// The piece is an expression that needs a secret.
+    /// A secret decided that the piece is there, but what it could give to a key is public text.
+    Chosen,
+    /// The value, or a key in it, may be a secret's text. Keys are shown, so it cannot make one.
     Computed,
 }
 
@@ -69,7 +64,7 @@ impl Printed {
         self.events.iter().enumerate().filter_map(move |(position, event)| {
             let part = &parts[event.part];
             let content = match (&event.outcome, part.kind, part.block) {
-                (Outcome::Printed(value), ..) => Content::Value(value),
+                (Outcome::Printed { value, .. }, ..) => Content::Value(value),
                 (_, Kind::Expression, _) => Content::Value(&self.left_out),
                 (_, Kind::Text, _) => Content::Text(&part.text),
                 (.., Some(Block::If | Block::For)) => {
@@ -82,12 +77,15 @@ impl Printed {
                 _ => return None,
             };
             let tag = self.secret_tags.get(position).copied().flatten();
-            let secrecy = match tag {
-                None => Secrecy::Public,
-                Some(tag) if tag == event.part && part.kind == Kind::Expression => {
+            let secrecy = match (tag, &event.outcome) {
+                (None, _) => Secrecy::Public,
+                (_, Outcome::Printed { verbatim: false, .. }) => Secrecy::Computed,
+                (Some(tag), Outcome::Printed { value, .. })
+                    if tag == event.part && value.as_str().is_some() =>
+                {
                     Secrecy::Computed
                 }
-                Some(_) => Secrecy::InSecretBlock,
+                _ => Secrecy::Chosen,
             };
             Some(Piece { content, line: parts[tag.unwrap_or(event.part)].line, secrecy })
         })
@@ -105,11 +103,12 @@ impl Printed {
     pub fn lone_value(&self) -> Result<Option<Node>, Fault> {
         let mut values = self.pieces().filter(|piece| matches!(piece.content, Content::Value(_)));
         match (values.next(), values.next()) {
-            (Some(Piece { content: Content::Value(node), line, .. }), None)
+            (Some(Piece { content: Content::Value(node), line, secrecy }), None)
                 if self.program.is_bare() =>
             {
+                let value = secrecy.whole(node).map_err(|message| Fault::new(line, message))?;
                 let secret = self.pieces().any(|piece| piece.is_secret());
-                self.whole(node, secret).map(Some).map_err(|message| Fault::new(line, message))
+                Ok(Some(if secret { value.classified() } else { value }))
             }
             _ => Ok(None),
         }
@@ -123,7 +122,7 @@ impl Printed {
             match piece.content {
                 Content::Text(own) => text.push_str(own),
                 Content::Value(node) => text.push_str(
-                    &(self.splice(node, piece.secrecy, is_key))
+                    &(piece.secrecy.splice(node, is_key))
                         .map_err(|why| Fault::new(piece.line, why))?,
                 ),
                 Content::Branch { .. } if is_key && piece.is_secret() => {
@@ -138,38 +137,22 @@ impl Printed {
         }
         Ok((text, secret))
     }
+}
 
+impl Secrecy {
     /// A value that stands by itself.
-    pub fn whole(&self, node: &Node, secret: bool) -> Result<Node, String> {
-        if !secret {
-            return Ok(node.clone());
+    pub fn whole(self, node: &Node) -> Result<Node, String> {
+        match (self, &node.value) {
+            (Self::Public, _) => Ok(node.clone()),
+            (Self::Computed, Value::List(_) | Value::Map(_)) => Err(SECRET_KEY.into()),
+            _ => Ok(node.classified()),
         }
-        self.check_keys(node)?;
-        Ok(node.classified())
     }
 
     /// The text of a value that goes into a string or a key.
-    pub fn splice(&self, node: &Node, secrecy: Secrecy, is_key: bool) -> Result<String, String> {
+    pub fn splice(self, node: &Node, is_key: bool) -> Result<String, String> {
         let text = data::spliced(node)?;
-        match secrecy {
-            _ if !is_key || text == LEFT_OUT => {}
-            Secrecy::Public => {}
-            Secrecy::InSecretBlock => self.check_key(&text)?,
-            Secrecy::Computed => return Err(SECRET_KEY.into()),
-        }
-        Ok(text)
-    }
-
-    fn check_keys(&self, node: &Node) -> Result<(), String> {
-        if let Value::Map(map) = &node.value {
-            map.keys().try_for_each(|key| self.check_key(key))?;
-        }
-        node.children().try_for_each(|child| self.check_keys(child))
-    }
-
-    /// Keys are shown in status and in diffs, so near a secret only text known to be public makes one.
-    fn check_key(&self, key: &str) -> Result<(), String> {
-        let is_public = self.public_words.contains(key) || self.program.literals.contains(key);
-        if is_public { Ok(()) } else { Err(SECRET_KEY.into()) }
+        let is_shown = is_key && self == Self::Computed && text != LEFT_OUT;
+        if is_shown { Err(SECRET_KEY.into()) } else { Ok(text) }
     }
 }

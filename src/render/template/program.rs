@@ -28,8 +28,8 @@ pub(super) struct Program {
     /// The blind program is compiled when it is first needed.
     blind: OnceLock<Environment<'static>>,
     pub parts: Vec<Part>,
-    /// The words and strings that the tags spell out.
-    pub literals: HashSet<Box<str>>,
+    /// The keys that tags spell without quotes, as in `dict(a=1)` and `{80: 1}`.
+    pub bare_keys: HashSet<Box<str>>,
 }
 
 /// A stretch of text, or a tag.
@@ -93,12 +93,8 @@ pub(super) enum Block {
 impl Program {
     pub fn compile(source: &str, delimiters: Delimiters, fuel: u64) -> Result<Self, Fault> {
         let mut writer = Writer { line: 1, ..Writer::default() };
-        let mut literals = HashSet::new();
         for lexeme in scan::scan(source, delimiters)? {
             writer.write(&lexeme).map_err(|message| Fault::new(lexeme.line, message))?;
-            literals.extend(
-                lexeme.tokens.iter().map(|(_, token)| token.trim_matches(['\'', '"']).into()),
-            );
         }
         if let Some(open) = writer.open.last() {
             let message = "this block never ends; close it with endif, endfor or the like";
@@ -108,7 +104,8 @@ impl Program {
         environment
             .add_template_owned(NAME, writer.code)
             .map_err(|error| Fault::from_jinja(&error))?;
-        Ok(Self { environment, blind: OnceLock::new(), parts: writer.parts, literals })
+        let Writer { parts, bare_keys, .. } = writer;
+        Ok(Self { environment, blind: OnceLock::new(), parts, bare_keys })
     }
 
     /// Returns the fuel consumed.
@@ -147,6 +144,7 @@ struct Writer {
     line: u32,
     parts: Vec<Part>,
     open: Vec<Open>,
+    bare_keys: HashSet<Box<str>>,
 }
 
 struct Open {
@@ -177,7 +175,9 @@ impl Writer {
         if part.reads.iter().any(|name| name.starts_with(TRACE)) {
             return Err(format!("names that start with {TRACE} are reserved; choose another"));
         }
-        let pieces = defaults::rewrite(lexeme, &words);
+        let mut pieces = defaults::rewrite(lexeme, &words);
+        issue_strings(&mut pieces, &words);
+        self.bare_keys.extend((0..words.len()).filter_map(|at| bare_key(&words[at..])));
         let code = match lexeme.kind {
             Kind::Statement => self.statement(&pieces, &words, &mut part)?,
             Kind::Expression if words.is_empty() => {
@@ -270,6 +270,27 @@ impl Writer {
             ));
         }
         Ok(format!("{{% {text} %}}{prologue}"))
+    }
+}
+
+/// Makes a public word of each string in a tag. Jinja joins strings that follow one another.
+fn issue_strings(pieces: &mut [String], words: &[&str]) {
+    let is_string = |at: usize| words.get(at).is_some_and(|word| word.starts_with(['\'', '"']));
+    for at in (0..words.len()).filter(|at| is_string(*at)) {
+        if !at.checked_sub(1).is_some_and(is_string) {
+            pieces[at].insert_str(0, &format!(" {TRACE}.word("));
+        }
+        if !is_string(at + 1) {
+            pieces[at].push_str(") ");
+        }
+    }
+}
+
+fn bare_key(words: &[&str]) -> Option<Box<str>> {
+    match *words {
+        ["(" | ",", name, "=", next, ..] if next != "=" => Some(name.into()),
+        ["{" | ",", number, ":", ..] if number.parse::<u64>().is_ok() => Some(number.into()),
+        _ => None,
     }
 }
 

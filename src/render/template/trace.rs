@@ -1,5 +1,6 @@
 //! What a running template reached and printed, and whether it read a secret.
 
+use std::cell::Cell;
 use std::fmt;
 use std::sync::Arc;
 
@@ -9,6 +10,7 @@ use parking_lot::Mutex;
 
 use super::data::{self, BYTES_PER_FUEL, Converter};
 use super::program::Program;
+use super::words::Words;
 use crate::values::Node;
 
 /// The error of reading a name whose value is unknown. No template can cause it otherwise.
@@ -30,6 +32,7 @@ pub(super) struct Trace {
     /// This node lends its origin and line to every printed value.
     pub like: Node,
     pub max_depth: usize,
+    pub words: Words,
     pub log: Mutex<Log>,
 }
 
@@ -55,7 +58,11 @@ pub(super) struct Event {
 
 pub(super) enum Outcome {
     Reached,
-    Printed(Node),
+    /// The value is verbatim if it is a public word, or a collection whose keys all are.
+    Printed {
+        value: Node,
+        verbatim: bool,
+    },
     /// The part and its block were passed over. An error here is one that no unknown value caused.
     Unknown(Option<Box<Error>>),
 }
@@ -70,14 +77,19 @@ impl Trace {
         let value =
             if value.is_undefined() { state.format(value.clone())?.into() } else { value.clone() };
         self.log.lock().current = index;
-        let converter = Converter { state, like: &self.like, keeps_secrecy: true };
+        let verbatim = Cell::new(value.as_object().is_some() || self.words.issued(&value));
+        let on_key = |key: &Value| {
+            let is_bare = || self.program.bare_keys.contains(&*key.to_string());
+            verbatim.set(verbatim.get() && (self.words.issued(key) || is_bare()));
+        };
+        let converter = Converter { state, like: &self.like, on_key: Some(&on_key) };
         let is_captured = self.program.parts[index].captured_by.is_some();
         let node = converter.node(&value, self.max_depth)?;
         if is_captured {
             return data::spliced(&node).map(Value::from).map_err(data::invalid);
         }
         if let Some(event) = self.log.lock().events.last_mut() {
-            event.outcome = Outcome::Printed(node);
+            event.outcome = Outcome::Printed { value: node, verbatim: verbatim.get() };
         }
         Ok(Value::from(""))
     }
@@ -136,6 +148,10 @@ impl Object for Trace {
         state.consume_fuel(std::mem::take(&mut self.log.lock().earlier_fuel))?;
         match (method, args) {
             ("keep", [value]) => return data::flat_copy(state, value, self.max_depth),
+            ("word", [text]) => {
+                let word = text.as_str().and_then(|text| self.words.issue(text));
+                return Ok(word.unwrap_or_else(|| text.clone()));
+            }
             ("dig", [parent, keys @ ..]) => {
                 let step = |value: Value, key| value.get_item(key).unwrap_or_default();
                 return Ok(keys.iter().fold(parent.clone(), step));

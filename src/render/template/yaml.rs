@@ -13,7 +13,6 @@ use crate::values::{self, Error, ErrorKind, Hook, Limits, Node, Origin, Scalar, 
 const FENCE: char = '\u{f8ff}';
 
 pub(super) struct Marked<'a> {
-    printed: &'a Printed,
     pub text: String,
     /// This text starts each marker. It holds a hash of the template, which therefore cannot spell it.
     opening: String,
@@ -71,7 +70,7 @@ impl<'a> Marked<'a> {
             furthest = furthest.max(range.end);
             range.end = furthest;
         }
-        Self { printed, text, opening, values, lines, secret, secret_branches, gaps, failed: false }
+        Self { text, opening, values, lines, secret, secret_branches, gaps, failed: false }
     }
 
     pub fn parse(
@@ -179,7 +178,7 @@ impl<'a> Marked<'a> {
             if takes_map && value.as_str() == Some(LEFT_OUT) {
                 return Ok(Some(node.with_value(Value::Map(Arc::default()))));
             }
-            let value = self.printed.whole(value, secrecy != Secrecy::Public)?;
+            let value = secrecy.whole(value)?;
             let value = if secret { value.classified() } else { value };
             return Ok(Some(Node { line: node.line, ..value }));
         }
@@ -187,7 +186,7 @@ impl<'a> Marked<'a> {
         for marker in markers.split(&self.opening) {
             let (value, secrecy, after) =
                 self.marker(marker).ok_or("an expression is cut in two")?;
-            text.push_str(&self.printed.splice(value, secrecy, scalar.key)?);
+            text.push_str(&secrecy.splice(value, scalar.key)?);
             text.push_str(after);
         }
         Ok(Some(Node { secret, ..node.with_value(Value::String(text.into())) }))

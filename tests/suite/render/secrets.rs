@@ -62,6 +62,8 @@ fn an_encrypted_file_opens_only_for_a_stack_with_its_key() {
         project.values(&spec("key", &format!("valuesFiles: [key.pem], {literal}"))),
         json!({"k": "line\n"})
     );
+    let content = "valuesFiles: [key.pem], fromPath: data, targetPath: k, optional: true";
+    assert_eq!(project.values(&spec("key", content)), json!({"k": "line\n"}));
     assert_eq!(
         project.render(&spec("key", "template: true"), &["--secrets=mask"]).ok(),
         "a: \"***\"\n"
@@ -181,6 +183,44 @@ fn an_alias_makes_no_key_of_a_secret() {
     let (project, spec) = templated("a: &p {{ vars.db.password }}\n*p : 1");
     let message = project.refuses(&format!("{{{spec}}}"), &["values.yaml:2", "alias"]);
     assert!(!message.contains("hunter2"), "{message}");
+}
+
+#[test]
+fn a_secret_makes_no_key_even_if_public_text_equals_it() {
+    let public = "{% set unused = ['hunter2', 'h', 'u', 'n', 't', 'e', 'r', '2'] %}";
+    for template in [
+        "{% if vars.db.pin %}\n{{ vars.db.password }}: 1{% endif %}",
+        "{% with p = vars.db.password %}\n{{ p[0] }}{{ p[1] }}{{ p[2] }}: 1{% endwith %}",
+        "a:{% for c in vars.db.password %}\n- {{ c }}: 1{% endfor %}",
+        "a:{% for c in vars.db.password %}\n- {{ {c: 1} }}{% endfor %}",
+        "a: {{ [{vars.db.password | string: 1}] }}",
+        "a: {{ dict(**{vars.db.password: 1}) }}",
+        "a: {{ [('b: [{' ~ vars.db.password ~ ': 1}]') | fromyaml] }}",
+    ] {
+        let (project, spec) = templated(&format!("{public}{template}"));
+        project.refuses(&format!("{{{spec}}}"), &["a key may not"]);
+    }
+}
+
+#[test]
+fn public_text_makes_a_key_beside_a_secret() {
+    for (template, expected) in [
+        ("{{ vars.db.host | string }}-{{ stack.name }}: 1", json!({"h-web": 1})),
+        (
+            "{% for k in ['a', 'b' \"c\"] if k is ne 'a' %}\n{{ k }}: 1{% endfor %}",
+            json!({"bc": 1}),
+        ),
+        ("<<: {{ dict({'a': 1, 80: 2}, b=vars.db.pin) }}", json!({"a": 1, "80": 2, "b": 7})),
+        (
+            "{% for k, v in vars.db | dictsort if v == 7 %}\n{{ k }}: 1{% endfor %}",
+            json!({"pin": 1}),
+        ),
+        ("a: {{ '[1]' | fromyaml }}", json!({"a": [1]})),
+    ] {
+        let (project, spec) =
+            templated(&format!("{{% if vars.db.pin %}}\n{template}{{% endif %}}"));
+        assert_eq!(project.values(&format!("{{{spec}}}")), expected, "{template}");
+    }
 }
 
 #[test]
