@@ -4,6 +4,7 @@ mod checkouts;
 mod releases;
 mod sets;
 mod sources;
+mod webhook;
 
 use crate::harness::flux::Tenant;
 use crate::harness::*;
