@@ -62,8 +62,9 @@ pub enum Strategy {
 /// An index holds only for the list that it points to. `Arc` gives a list another address if
 /// anything changes it while a weak pointer is left, so a stale index is never used.
 #[derive(Default)]
-pub struct Indexes(HashMap<(Path, Option<String>), (Weak<Vec<Node>>, Positions)>);
+pub struct Indexes(HashMap<(Path, Option<String>), Index>);
 
+type Index = (Weak<Vec<Node>>, Positions);
 type Positions = HashMap<Identity, Vec<usize>>;
 
 /// A merge tells its observer of each thing that it does at a path.

@@ -22,6 +22,7 @@ pub struct Evaluator<'a> {
     engine: &'a Engine,
     delimiters: Delimiters,
     names: Map,
+    has_secrets: bool,
     /// What a blind run may see of `names` is worked out when the first secret is read.
     public: Option<Map>,
     fuel_used: u64,
@@ -40,9 +41,11 @@ pub struct Evaluator<'a> {
 impl<'a> Evaluator<'a> {
     /// Expressions see each entry of `names` as a variable. One that is secret must be inside a map.
     pub fn new(engine: &'a Engine, delimiters: Delimiters, names: Map) -> Self {
+        let has_secrets = names.values().any(Node::has_secret);
         Self {
             engine,
             delimiters,
+            has_secrets,
             names,
             public: None,
             fuel_used: 0,
@@ -56,6 +59,7 @@ impl<'a> Evaluator<'a> {
     }
 
     pub(in crate::render) fn define(&mut self, name: &str, value: Node) {
+        self.has_secrets |= value.has_secret();
         self.names.insert(name.into(), value);
         self.public = None;
     }
@@ -182,9 +186,11 @@ impl<'a> Evaluator<'a> {
 
     fn run(&mut self, source: &str, like: &Node, secret: bool) -> Result<Printed, Fault> {
         let limits = self.engine.limits;
-        let key = (blake3::hash(source.as_bytes()), self.delimiters);
-        let compile =
-            || Program::compile(source, self.delimiters, limits.template_fuel).map(Arc::new);
+        let key = (blake3::hash(source.as_bytes()), self.delimiters, self.has_secrets);
+        let compile = || {
+            Program::compile(source, self.delimiters, self.has_secrets, limits.template_fuel)
+                .map(Arc::new)
+        };
         let program = self.engine.programs.0.get_or_insert_with(&key, compile);
         let program = program.map_err(|fault| fault.redacted(secret))?;
         let printed = self.print(program, like).map_err(|fault| fault.redacted(secret))?;

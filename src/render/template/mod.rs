@@ -47,8 +47,8 @@ pub(super) fn gaps_are_outside_tags(pieces: &[&str]) -> bool {
     })
 }
 
-/// Compiled templates, by their text.
-pub(super) struct Programs(Cache<(blake3::Hash, Delimiters), Arc<Program>, ByWeight>);
+/// Compiled templates, by their text and whether any variable is secret.
+pub(super) struct Programs(Cache<(blake3::Hash, Delimiters, bool), Arc<Program>, ByWeight>);
 
 #[derive(Clone)]
 struct ByWeight;

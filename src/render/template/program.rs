@@ -91,8 +91,13 @@ pub(super) enum Block {
 }
 
 impl Program {
-    pub fn compile(source: &str, delimiters: Delimiters, fuel: u64) -> Result<Self, Fault> {
-        let mut writer = Writer { line: 1, ..Writer::default() };
+    pub fn compile(
+        source: &str,
+        delimiters: Delimiters,
+        has_secrets: bool,
+        fuel: u64,
+    ) -> Result<Self, Fault> {
+        let mut writer = Writer { line: 1, has_secrets, ..Writer::default() };
         for lexeme in scan::scan(source, delimiters)? {
             writer.write(&lexeme).map_err(|message| Fault::new(lexeme.line, message))?;
         }
@@ -144,6 +149,7 @@ struct Writer {
     line: u32,
     parts: Vec<Part>,
     open: Vec<Open>,
+    has_secrets: bool,
     bare_keys: HashSet<Box<str>>,
 }
 
@@ -176,7 +182,10 @@ impl Writer {
             return Err(format!("names that start with {TRACE} are reserved; choose another"));
         }
         let mut pieces = defaults::rewrite(lexeme, &words);
-        issue_strings(&mut pieces, &words);
+        // Words cost fuel, so they are made only where one could become a key beside a secret.
+        if self.has_secrets && !matches!(part.keyword(), "if" | "elif") {
+            issue_strings(&mut pieces, &words);
+        }
         self.bare_keys.extend((0..words.len()).filter_map(|at| bare_key(&words[at..])));
         let code = match lexeme.kind {
             Kind::Statement => self.statement(&pieces, &words, &mut part)?,

@@ -224,6 +224,15 @@ fn public_text_makes_a_key_beside_a_secret() {
 }
 
 #[test]
+fn a_list_of_strings_in_a_test_costs_no_more_beside_a_secret() {
+    let test = format!("{{% if 'b' in [{}] %}}x{{% endif %}}", "'a',".repeat(200));
+    let (project, spec) = templated(&format!(
+        "a: {{{{ vars.db.pin }}}}\n{{% for i in range(2000) %}}{test}{{% endfor %}}"
+    ));
+    assert_eq!(project.values(&format!("{{{spec}}}")), json!({"a": 7}));
+}
+
+#[test]
 fn an_error_that_no_secret_caused_keeps_its_details() {
     let (project, spec) = templated("a: {{ vars.db.password }}\nb: {{ 1 | nope }}");
     project.refuses(&format!("{{{spec}}}"), &["values.yaml:2", "filter nope is unknown"]);
