@@ -62,5 +62,5 @@ pub use serde_json::{Value, json};
 pub use source::{SOURCE_KINDS, Source};
 pub use stack::{REQUESTED_AT, TOKEN};
 pub use text::{assert_contains, digest, documents, text, yaml};
-pub use wait::{eventually, until};
+pub use wait::{deadline, eventually, until};
 pub use webhook::REACHABLE;

@@ -1,5 +1,6 @@
 //! Flux's real controllers, from `FLUX_BIN_DIR`, on a cluster of their own.
 
+mod layout;
 mod site;
 mod tenant;
 
@@ -8,6 +9,8 @@ use std::sync::OnceLock;
 
 use parking_lot::{Mutex, RwLock};
 
+pub use layout::{Layout, is_paused};
+pub use site::LAST_CHART;
 pub use tenant::Tenant;
 
 use super::api::http_get;
@@ -34,25 +37,34 @@ pub struct Flux {
 }
 
 impl Flux {
+    /// It has workers enough for many tenants, and looks at dependencies often.
     fn shared() -> &'static Self {
         static SHARED: OnceLock<Flux> = OnceLock::new();
-        SHARED.get_or_init(|| Self::start(bin_dir()))
+        SHARED.get_or_init(|| Self::start(&["--concurrent=64", "--requeue-dependency=1s"]))
     }
 
-    fn start(folder: PathBuf) -> Self {
+    /// It has four workers, and looks at dependencies every 30 seconds.
+    fn with_defaults() -> &'static Self {
+        static WITH_DEFAULTS: OnceLock<Flux> = OnceLock::new();
+        WITH_DEFAULTS.get_or_init(|| Self::start(&[]))
+    }
+
+    /// `tuning` is for kustomize-controller and helm-controller.
+    fn start(tuning: &[&str]) -> Self {
         let cluster = Cluster::start(Options::default());
-        let programs = Programs { folder, cluster, events_address: address() };
+        let programs = Programs { folder: bin_dir(), cluster, events_address: address() };
         let (receiver_address, source_address) = (address(), address());
         let listeners = [
             format!("--events-addr={}", programs.events_address),
             format!("--receiverAddr={receiver_address}"),
         ];
         let events = format!("--events-addr={}", programs.events_url());
-        let impatient = [events.clone(), "--requeue-dependency=1s".into()];
+        let flags = [&[&events, "--feature-gates=ExternalArtifact=true"], tuning].concat();
+        let flags = Vec::from_iter(flags.into_iter().map(String::from));
         let others = [
             programs.start("notification-controller", &listeners),
-            programs.start("kustomize-controller", &impatient),
-            programs.start("helm-controller", &impatient),
+            programs.start("kustomize-controller", &flags),
+            programs.start("helm-controller", &flags),
             programs.start_with_empty_storage("source-watcher", &address()),
         ];
         Self {

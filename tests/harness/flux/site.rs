@@ -1,9 +1,9 @@
-//! What Flux talks to outside the cluster: a Git server, a chart repository and a webhook for alerts.
+//! What Flux talks to outside the cluster: a Git server, a chart repository, a registry and a webhook for alerts.
 
 use std::io::{Seek, Write};
 use std::path::Path;
 use std::process::Command;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use axum::Router;
 use axum::response::Response;
@@ -13,35 +13,52 @@ use http::request::Parts;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::super::api::http_get;
 use super::super::command::{run, tool};
-use super::super::process::Scratch;
+use super::super::process::{Process, Scratch, free_port};
+use super::super::wait::until;
 use super::super::web::Server;
 
-/// The versions of the chart `app`, which puts its values into a ConfigMap.
-const CHART_VERSIONS: [&str; 2] = ["1.0.0", "2.0.0"];
+/// The chart `app` has every major version from 1 to this.
+pub const LAST_CHART: usize = 9;
 const TEMPLATE: &str = "
 apiVersion: v1
 kind: ConfigMap
-metadata: {name: {{ .Release.Name }}-settings}
+metadata:
+  name: {{ .Release.Name }}-settings
+  labels: {track: {{ .Values.track | quote | default `none` }}}
 data: {values: {{ toJson .Values | quote }}}
 ";
+
+/// The chart `app`, which puts its values into a ConfigMap, and the value `track` into a label.
+pub fn chart_files(version: &str) -> [(&'static str, String); 3] {
+    [
+        ("Chart.yaml", format!("{{apiVersion: v2, name: app, version: {version}}}")),
+        ("values.yaml", "fromChart: true".into()),
+        ("templates/settings.yaml", TEMPLATE.into()),
+    ]
+}
+
+fn chart_versions() -> impl Iterator<Item = String> {
+    (1..=LAST_CHART).map(|major| format!("{major}.0.0"))
+}
 
 pub struct Site {
     pub server: Server,
     pub folder: Scratch,
     pub alerts: Arc<Mutex<Vec<Value>>>,
+    registry: OnceLock<(String, Process)>,
 }
 
 impl Site {
     pub fn start() -> Self {
-        let folder = Scratch::with(&[
-            ("app/Chart.yaml", "{apiVersion: v2, name: app, version: 0.0.0}"),
-            ("app/values.yaml", "fromChart: true"),
-            ("app/templates/settings.yaml", TEMPLATE),
-        ]);
+        let folder = Scratch::with(&[]);
+        for (name, content) in chart_files("0.0.0") {
+            folder.write(&format!("app/{name}"), content.as_bytes());
+        }
         let helm = |args: &[&str]| run(tool("helm").current_dir(folder.path()).args(args), "").ok();
-        for version in CHART_VERSIONS {
-            helm(&["package", "app", "--version", version, "--destination", "charts"]);
+        for version in chart_versions() {
+            helm(&["package", "app", "--version", &version, "--destination", "charts"]);
         }
         helm(&["repo", "index", "charts"]);
 
@@ -60,7 +77,31 @@ impl Site {
             .route("/git/{*path}", any(repository))
             .route("/charts/{file}", get(chart))
             .route("/alerts", post(alert));
-        Self { server: Server::start(routes), folder, alerts }
+        Self { server: Server::start(routes), folder, alerts, registry: OnceLock::new() }
+    }
+
+    /// The address of an OCI registry that has the charts too.
+    pub fn registry(&self) -> &str {
+        let start = || {
+            let address = format!("127.0.0.1:{}", free_port());
+            let process = Process::spawn(
+                tool("crane").args(["registry", "serve", "--address", &address]),
+                self.folder.join("registry.log").as_ref(),
+            );
+            until("the registry", || http_get(&format!("http://{address}/v2/")).is_ok());
+            for version in chart_versions() {
+                let mut helm = tool("helm");
+                helm.env("HOME", self.folder.path()).env("DOCKER_CONFIG", self.folder.path());
+                helm.args([
+                    "push",
+                    "--plain-http",
+                    &self.folder.join(&format!("charts/app-{version}.tgz")),
+                ]);
+                run(helm.arg(format!("oci://{address}")), "").ok();
+            }
+            (address, process)
+        };
+        &self.registry.get_or_init(start).0
     }
 }
 

@@ -35,6 +35,12 @@ impl Tenant {
         Self::start(flux, Box::new(flux.undisturbed.write()))
     }
 
+    /// Alone on a Flux whose settings are not tuned for tests.
+    pub fn beside_defaults() -> Self {
+        let flux = Flux::with_defaults();
+        Self::start(flux, Box::new(flux.undisturbed.write()))
+    }
+
     fn start(flux: &'static Flux, turn: Box<dyn Any>) -> Self {
         let ns = flux.programs.cluster.namespace();
         let controller =
@@ -127,10 +133,10 @@ impl Tenant {
         };
         let mut releases: Vec<Value> = secrets.iter().map(decode).collect();
         releases.sort_by_key(|release| release["version"].as_u64());
-        releases
-            .iter()
-            .map(|it| json!([it["chart"]["metadata"]["version"], it["config"]]))
-            .collect()
+        // helm-controller appends its digest to the version of a chart from an OCIRepository.
+        let version =
+            |it: &Value| json!(text(&it["chart"]["metadata"]["version"]).split('+').next());
+        releases.iter().map(|it| json!([version(it), it["config"]])).collect()
     }
 
     /// Waits until the Provider `chat` has been sent an alert whose message holds `part`.
@@ -150,7 +156,12 @@ impl Tenant {
         self.flux.restart_source_controller();
     }
 
-    fn path(&self, file: &str) -> String {
+    /// The OCI address of the chart `app`.
+    pub(super) fn chart_in_registry(&self) -> String {
+        format!("oci://{}/app", self.flux.site.registry())
+    }
+
+    pub(super) fn path(&self, file: &str) -> String {
         self.flux.site.folder.join(&format!("git/{}/{file}", self.ns.name))
     }
 }

@@ -1,9 +1,13 @@
 //! Beside Flux's real controllers, judged by the revisions that Helm stores. These need `FLUX_BIN_DIR`.
 
 mod checkouts;
+mod order;
+mod progress;
 mod releases;
 mod sets;
+mod soak;
 mod sources;
+mod together;
 mod webhook;
 
 use crate::harness::flux::Tenant;
