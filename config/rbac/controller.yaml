@@ -31,7 +31,11 @@ rules:
   - apiGroups: [kustomize.toolkit.fluxcd.io]
     resources: [kustomizations]
     verbs: [get, list, watch]
-  # The signal is a patch of annotations.
+  # An ArtifactGenerator says which commit an ExternalArtifact was cut from.
+  - apiGroups: [source.extensions.fluxcd.io]
+    resources: [artifactgenerators]
+    verbs: [get, list, watch]
+  # The signal is a patch of annotations, and a pause one of dependsOn.
   - apiGroups: [helm.toolkit.fluxcd.io]
     resources: [helmreleases]
     verbs: [get, list, watch, patch]

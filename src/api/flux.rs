@@ -7,6 +7,8 @@ use super::{Conditions, Failure, Meta, Object, ObjectId, Reason, names};
 pub const SOURCE_API_VERSION: &str = "source.toolkit.fluxcd.io/v1";
 pub const HELM_API_VERSION: &str = "helm.toolkit.fluxcd.io/v2";
 pub const KUSTOMIZE_API_VERSION: &str = "kustomize.toolkit.fluxcd.io/v1";
+pub const GENERATOR_API_VERSION: &str = "source.extensions.fluxcd.io/v1beta1";
+pub const KUSTOMIZE_MANAGER: &str = "kustomize-controller";
 pub const KUSTOMIZATION_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const KUSTOMIZATION_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
 pub const WATCH_LABEL: &str = "reconcile.fluxcd.io/watch";
@@ -17,6 +19,14 @@ pub fn applied_by(meta: &Meta) -> Option<ObjectId> {
     Some(ObjectId::new(names::KUSTOMIZATION, namespace, meta.labels.get(KUSTOMIZATION_NAME)?))
 }
 
+/// Whether kustomize-controller was the last to change an object. Operators copy its labels to the
+/// objects that they make, so those alone do not tell.
+pub fn was_last_applied(object: &serde_json::Value) -> bool {
+    let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
+    let latest = managers.map(|it| (it["time"].as_str(), it["manager"] == KUSTOMIZE_MANAGER)).max();
+    latest.is_some_and(|(_, is_flux)| is_flux)
+}
+
 /// The status of any of the five source kinds.
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
@@ -25,6 +35,64 @@ pub struct SourceStatus {
     pub observed_generation: Option<i64>,
     pub conditions: Conditions,
     pub artifact: Option<Artifact>,
+    /// A GitRepository's artifact holds those of these repositories, in the same order.
+    pub observed_include: Vec<Include>,
+    pub included_artifacts: Vec<Artifact>,
+    /// A HelmChart was last built from this revision of its source.
+    pub observed_source_artifact_revision: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct Include {
+    pub repository: Reference,
+}
+
+/// The fields of any source kind that say where its content comes from.
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct SourceSpec {
+    pub url: String,
+    pub r#ref: serde_json::Value,
+    pub endpoint: String,
+    pub bucket_name: String,
+    pub prefix: String,
+    /// A HelmChart names its source here, and an ExternalArtifact its producer.
+    pub source_ref: Option<Reference>,
+    pub suspend: bool,
+    pub chart: String,
+    pub reconcile_strategy: String,
+}
+
+pub type Generator = Object<GeneratorSpec, GeneratorStatus>;
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct GeneratorSpec {
+    pub sources: Vec<GeneratorSource>,
+}
+
+#[derive(Debug, Clone, Default, Deserialize)]
+#[serde(default)]
+pub struct GeneratorSource {
+    pub alias: String,
+    #[serde(flatten)]
+    pub reference: Reference,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct GeneratorStatus {
+    /// This is a hash of the artifacts from which the inventory was made.
+    pub observed_sources_digest: String,
+    pub inventory: Vec<GeneratedArtifact>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct GeneratedArtifact {
+    pub name: String,
+    pub digest: String,
 }
 
 /// Whether a source's artifact may be used.
@@ -80,6 +148,33 @@ pub struct Artifact {
 pub struct ReleaseSpec {
     pub values_from: Box<[ValuesReference]>,
     pub upgrade: Upgrade,
+    pub depends_on: Box<[Reference]>,
+    pub suspend: bool,
+    pub chart_ref: Option<Box<Reference>>,
+    pub chart: Option<Box<ChartTemplate>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ChartTemplate {
+    pub spec: ChartName,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(default)]
+pub struct ChartName {
+    pub chart: String,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct ReleaseStatus {
+    pub conditions: Conditions,
+    /// It names the HelmChart that `spec.chart` made, as `<namespace>/<name>`.
+    pub helm_chart: String,
+    pub last_attempted_revision: String,
+    pub last_attempted_revision_digest: String,
+    pub last_handled_reconcile_at: Option<String>,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -117,6 +212,8 @@ pub struct KustomizationSpec {
     pub source_ref: Reference,
     pub depends_on: Vec<Reference>,
     pub health_checks: Vec<Reference>,
+    pub wait: bool,
+    pub suspend: bool,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -128,17 +225,25 @@ pub struct Reference {
 }
 
 impl Reference {
-    /// Entries of `dependsOn` have no kind: they are Kustomizations.
+    /// An entry of a Kustomization's `dependsOn` has no kind.
     pub fn id(&self, home: &str) -> ObjectId {
+        self.id_or(names::KUSTOMIZATION, home)
+    }
+
+    pub fn id_or(&self, default_kind: &str, home: &str) -> ObjectId {
         let namespace = self.namespace.as_deref().filter(|namespace| !namespace.is_empty());
-        let kind = self.kind.as_deref().unwrap_or(names::KUSTOMIZATION);
-        ObjectId::new(kind, namespace.unwrap_or(home), &self.name)
+        ObjectId::new(
+            self.kind.as_deref().unwrap_or(default_kind),
+            namespace.unwrap_or(home),
+            &self.name,
+        )
     }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct KustomizationStatus {
+    pub observed_generation: i64,
     pub last_applied_revision: String,
     pub last_attempted_revision: String,
     pub conditions: Conditions,

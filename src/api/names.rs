@@ -11,6 +11,7 @@ pub const SECRET: &str = "Secret";
 pub const CONFIG_MAP: &str = "ConfigMap";
 pub const HELM_RELEASE: &str = "HelmRelease";
 pub const KUSTOMIZATION: &str = "Kustomization";
+pub const ARTIFACT_GENERATOR: &str = "ArtifactGenerator";
 
 /// On an output: the stack that may write it.
 pub const STACK: &str = "valfold.dev/stack";
@@ -25,6 +26,14 @@ pub const SIGNAL_PREFIX: &str = "signal.valfold.dev/";
 pub const SHARE_WITH: &str = "valfold.dev/share-with";
 pub const ORDER: &str = "valfold.dev/order";
 pub const FORCE: &str = "valfold.dev/force";
+/// No release has this name, so one whose `dependsOn` lists it is paused.
+pub const PAUSE_ENTRY: &str = "valfold-pause";
+/// On a release: `disabled` keeps valfold from pausing it.
+pub const PAUSE: &str = "valfold.dev/pause";
+/// On a paused release: the shard that paused it, and its generation if nothing else was edited.
+pub const PAUSED: &str = "valfold.dev/paused";
+/// On a release: the field managers that are still to get `dependsOn` back.
+pub const EARLIER_MANAGERS: &str = "valfold.dev/depends-on-managers";
 pub const ROTATE: &str = "valfold.dev/rotate";
 /// On a generated Secret: the kind and name of the object that may write it.
 pub const GENERATED_BY: &str = "valfold.dev/generated-by";

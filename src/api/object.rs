@@ -82,6 +82,9 @@ pub struct Meta {
     pub generation: i64,
     #[serde(skip_serializing)]
     pub deletion_timestamp: Option<String>,
+    /// This is known only of an object that was read whole: see [`super::flux::was_last_applied`].
+    #[serde(skip)]
+    pub was_last_applied: bool,
     #[serde(skip_serializing_if = "Pairs::is_empty")]
     pub labels: Pairs,
     #[serde(skip_serializing_if = "Pairs::is_empty")]

@@ -14,6 +14,8 @@ use crate::files::{Files, Pattern, weighted_cache};
 
 /// A failed download answers other requests for this long before it is tried again.
 const FAILURE_LIFE: Duration = Duration::from_millis(500);
+/// If commits outpace the downloads, this many of a source run to their end and the rest are skipped.
+const MOST_RUNNING: usize = 3;
 
 /// The cache learns through this what stacks read, and reports the end of each download.
 pub trait Observer: Send + Sync {
@@ -120,6 +122,9 @@ impl Artifacts {
 
     /// The observer is told of a source's new artifact once its files are here.
     pub fn refresh(self: &Arc<Self>, source: &ObjectId, artifact: &Artifact) {
+        if self.is_busy(source, &artifact.digest) {
+            return self.observer.arrived(source, None);
+        }
         match self.request(source, artifact, &[], &[]) {
             Ok(download) if download.ended.get().is_none() => {}
             Ok(download) => self.observer.arrived(source, download.snapshot()),
@@ -127,11 +132,45 @@ impl Artifacts {
         }
     }
 
-    /// The cache lets go of the source's other artifacts.
+    /// Whether a download of this digest would have to share the line with too many others.
+    pub fn is_busy(&self, source: &ObjectId, digest: &str) -> bool {
+        let known = self.known(source);
+        known.iter().all(|it| it.digest != digest)
+            && known.iter().filter(|it| it.ended.get().is_none()).count() >= MOST_RUNNING
+    }
+
+    pub fn is_downloading(&self, source: &ObjectId) -> bool {
+        self.known(source).iter().any(|it| it.ended.get().is_none())
+    }
+
+    /// Gives the files of an artifact that is here already.
+    pub fn files(
+        &self,
+        source: &ObjectId,
+        digest: &str,
+        patterns: &[Pattern],
+    ) -> Option<Arc<Files>> {
+        self.known(source)
+            .iter()
+            .filter(|it| it.digest == digest)
+            .find_map(|it| it.files(patterns)?.ok())
+    }
+
+    fn known(&self, source: &ObjectId) -> Vec<Arc<Download>> {
+        self.downloads.lock().get(source).into_iter().flatten().filter_map(Weak::upgrade).collect()
+    }
+
+    /// The cache lets go of the source's other artifacts, except the latest that has arrived.
     pub fn keep_only(&self, source: &ObjectId, digests: &[&str]) {
         let mut all = self.downloads.lock();
         let known = all.get(source).into_iter().flatten().filter_map(Weak::upgrade);
-        for old in known.filter(|download| !digests.contains(&download.digest.as_str())) {
+        let mut known: Vec<_> = known.filter(|download| download.ended.get().is_some()).collect();
+        if let Some(latest) = known.iter().rposition(|download| download.snapshot().is_some()) {
+            let digest = known[latest].digest.clone();
+            known.retain(|download| download.digest != digest);
+        }
+        for old in known.into_iter().filter(|download| !digests.contains(&download.digest.as_str()))
+        {
             self.retained.remove(&(source.clone(), old.digest.clone()));
         }
         if all.get(source).is_some_and(|known| known.iter().all(|old| old.strong_count() == 0)) {

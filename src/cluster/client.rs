@@ -210,6 +210,19 @@ impl Api {
             .await
     }
 
+    /// Answers with the whole object.
+    pub async fn merge_patch_whole(&self, path: &str, patch: &Value) -> Result<Raw, ApiError> {
+        let url = format!("{path}?fieldManager=valfold");
+        self.call(Method::PATCH, &url, JSON, Some(("application/merge-patch+json", patch))).await
+    }
+
+    /// Answers with the whole object. A failed `test` operation has the code 422.
+    pub async fn json_patch(&self, path: &str, operations: &Value) -> Result<Raw, ApiError> {
+        let url = format!("{path}?fieldManager=valfold");
+        self.call(Method::PATCH, &url, JSON, Some(("application/json-patch+json", operations)))
+            .await
+    }
+
     /// A forced server-side apply. Answers with the new metadata.
     pub async fn apply(&self, path: &str, manager: &str, object: &Value) -> Result<Raw, ApiError> {
         let url = format!("{path}?fieldManager={manager}&force=true");
@@ -224,8 +237,7 @@ impl Api {
             {"op": "add", "path": "/status"},
         ]);
         patch[1]["value"] = status;
-        let url = format!("{path}/status?fieldManager=valfold");
-        self.call(Method::PATCH, &url, JSON, Some(("application/json-patch+json", &patch))).await
+        self.json_patch(&format!("{path}/status"), &patch).await
     }
 
     /// Deletes the object if it still has this version.

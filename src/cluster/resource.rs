@@ -5,7 +5,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::value::RawValue;
 
-use crate::api::{Meta, SourceKind, flux, names};
+use crate::api::{Meta, Object, SourceKind, flux, names};
 
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'.').remove(b'_');
 
@@ -28,6 +28,7 @@ impl Resource {
         let api_version = match kind {
             names::SECRET | names::CONFIG_MAP | "Pod" | "Service" | "ReplicationController" => "v1",
             names::HELM_RELEASE => flux::HELM_API_VERSION,
+            names::ARTIFACT_GENERATOR => flux::GENERATOR_API_VERSION,
             names::KUSTOMIZATION => flux::KUSTOMIZE_API_VERSION,
             "Deployment" | "StatefulSet" | "DaemonSet" | "ReplicaSet" => "apps/v1",
             "Job" | "CronJob" => "batch/v1",
@@ -85,6 +86,14 @@ impl Raw {
 
     pub fn status<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
         decode_part(self.status.as_deref().map(RawValue::get))
+    }
+
+    /// A part that cannot be read gets its default.
+    pub fn object<Spec: DeserializeOwned + Default, Status: DeserializeOwned + Default>(
+        self,
+    ) -> Object<Spec, Status> {
+        let (spec, status) = (self.spec().unwrap_or_default(), self.status().unwrap_or_default());
+        Object { metadata: self.metadata, spec, status }
     }
 
     /// Resource versions of one kind grow with every write.

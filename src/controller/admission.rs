@@ -1,11 +1,24 @@
-//! Decides what the webhook changes in a write that the API server shows it.
+//! Decides what the webhook changes in a write that the API server shows it. It writes nothing itself.
+
+use std::time::{Duration, Instant};
 
 use serde_json::Value;
 
 use super::context::Context;
+use super::flux::FluxView;
+use super::{graph, pauses};
+use crate::api::flux::Kustomization;
+use crate::api::{ObjectId, Read, SourceKind, names};
+use crate::cluster::{Raw, Watched};
+use crate::plan::kustomization::KustomizationState;
+use crate::plan::pause::{self, Admission};
+use crate::plan::release::Release;
+use crate::plan::{Flux, writers};
+
+const LONGEST_HOLD: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(4);
 
 /// One write. The webhook's port takes no credentials, so it may not have come from the API server.
-#[allow(dead_code)]
 pub struct Review {
     pub kind: String,
     pub dry_run: bool,
@@ -15,6 +28,88 @@ pub struct Review {
 }
 
 /// Returns JSON Patch operations, within two seconds.
-pub async fn admit(_cx: &Context, _review: &Review) -> Vec<Value> {
-    Vec::new()
+pub async fn admit(cx: &Context, review: &Review) -> Vec<Value> {
+    let Ok(raw) = serde_json::from_str::<Raw>(&review.object.to_string()) else {
+        return Vec::new();
+    };
+    if review.kind == names::KUSTOMIZATION {
+        let object: Kustomization = raw.object();
+        hold_health_checks(cx, &KustomizationState::new(object, None, Instant::now())).await;
+        return Vec::new();
+    }
+    let release = Release::decode(raw, None);
+    let mark = match pause::admission(&review.object, &review.old, pauses::may_pause(cx, &release))
+    {
+        Admission::Keep => None,
+        Admission::PauseEdit => Some(pauses::mark(cx, None)),
+        Admission::PauseIfValuesChange
+            if values_will_change(cx, &release, review.dry_run).await =>
+        {
+            Some(pauses::mark(cx, Some(release.generation.saturating_add(1))))
+        }
+        Admission::PauseIfValuesChange | Admission::Pass => return Vec::new(),
+    };
+    pause::add(&review.object, mark.as_ref())
+}
+
+/// Whether a health check would otherwise pass on the release's old values.
+async fn values_will_change(cx: &Context, release: &Release, may_hold: bool) -> bool {
+    let flux = FluxView::new(cx, None);
+    let Some(applier) = release.applied_by.as_ref().filter(|_| !release.spec.suspend) else {
+        return false;
+    };
+    if writers::checkers(&flux, &release.id, Some(applier)).is_empty() {
+        return false;
+    }
+    let own = graph::stacks_of(cx, release);
+    let upstream = own.iter().flat_map(|stack| cx.index.all_upstream(stack).into_keys());
+    let stacks: Vec<_> = upstream.chain(own.clone()).collect();
+    let knows_artifact = |state: &KustomizationState| {
+        let attempted = &state.object.status.last_attempted_revision;
+        flux.source(&state.source())
+            .is_none_or(|it| it.recent.iter().any(|it| it.artifact.revision == *attempted))
+    };
+    let is_judged = || {
+        flux.kustomization(applier).is_none_or(|it| knows_artifact(&it))
+            && stacks.iter().all(|id| is_up_to_date(cx, id))
+    };
+    if may_hold {
+        hold_until(cx, is_judged).await;
+    }
+    // A run that repeats one whose checks have passed brings no new values.
+    let is_new = flux.kustomization(applier).is_some_and(|it| {
+        writers::Writer::of_kustomization(&flux, &it, None).has_more
+            || it.has_new_spec()
+            || it.applied != it.object.status.last_applied_revision
+    });
+    is_new && stacks.iter().any(|id| cx.watches.progress.get(id).is_some_and(|it| it.is_pending))
+}
+
+fn is_up_to_date(cx: &Context, stack: &ObjectId) -> bool {
+    let is_downloading = |read| matches!(read, Read::Source(id) if SourceKind::is_flux(&id.kind) && cx.watches.artifacts.is_downloading(&id));
+    !cx.watches.stacks.get(stack).is_some_and(|it| it.object.reads().any(is_downloading))
+        && !cx.index.queue(&stack.kind).is_outstanding(stack)
+}
+
+/// A Kustomization is about to check health. If it has just edited a stack or a layer, the pass
+/// that pauses the release must come first.
+async fn hold_health_checks(cx: &Context, checker: &KustomizationState) {
+    let is_checked = |stack: &ObjectId| {
+        let mut releases = graph::releases_downstream(cx, stack).into_iter();
+        releases.any(|it| {
+            checker.checks(&it.id, it.applied_by.as_ref())
+                && !it.is_paused()
+                && pauses::may_pause(cx, &it)
+        })
+    };
+    let is_judged = || !cx.index.queue(names::VALUE_STACK).edited().iter().any(is_checked);
+    hold_until(cx, is_judged).await;
+}
+
+async fn hold_until(cx: &Context, is_done: impl Fn() -> bool) {
+    let deadline = Instant::now() + LONGEST_HOLD;
+    // A standby runs no passes to wait for.
+    while cx.check_lease().is_ok() && !is_done() && Instant::now() + POLL < deadline {
+        tokio::time::sleep(POLL).await;
+    }
 }

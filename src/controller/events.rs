@@ -23,6 +23,8 @@ use tokio::{
 use crate::api::ObjectId;
 use crate::cluster::Resource;
 
+/// An event with this reason goes on the releases too, since it says why they are not ready.
+pub const PAUSED: &str = "Paused";
 const CONTROLLER: &str = "valfold";
 /// Notices per destination; past it the oldest is dropped.
 const CAPACITY: usize = 16_384;
@@ -243,7 +245,11 @@ impl Destination {
     async fn send(&self, entry: &Entry) -> Result<(), SendError> {
         for (index, (object, message)) in entry.notice.addressed().enumerate() {
             match self {
-                Self::Kubernetes(_) if index > 0 && !entry.notice.warning => break,
+                Self::Kubernetes(_)
+                    if index > 0 && !entry.notice.warning && entry.notice.reason != PAUSED =>
+                {
+                    break;
+                }
                 Self::Kubernetes(client) => {
                     create(client, &kubernetes_event(entry, index, &object, message)).await?;
                 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
@@ -18,6 +19,10 @@ pub enum Topic {
     Collection(Arc<(String, String)>),
     /// The specs of the HelmReleases that name this object in `valuesFrom`.
     Consumers(ObjectId),
+    /// How far a writer, a source or a release has got.
+    Progress(ObjectId),
+    /// The end of a pass over one of valfold's objects.
+    Pass(ObjectId),
     /// The objects of a resource in a namespace, as a service account sees them.
     AsAccount(Arc<(ObjectId, Resource, String)>),
 }
@@ -58,10 +63,18 @@ struct Subscription {
     renewed: bool,
 }
 
+/// The input of a subscriber that changed last, and when any other did.
+struct Causes {
+    last: ObjectId,
+    last_at: Instant,
+    other_at: Option<Instant>,
+}
+
 #[derive(Default)]
 struct Subscriptions {
     topics: HashMap<Topic, HashMap<ObjectId, Vec<Subscription>>>,
     subscribers: HashMap<ObjectId, Vec<Topic>>,
+    causes: HashMap<ObjectId, Causes>,
 }
 
 #[derive(Default)]
@@ -87,7 +100,7 @@ impl Index {
 
     /// Call this before reading, so that no change falls between. Returns whether it is new.
     pub fn subscribe(&self, who: &ObjectId, topic: impl Into<Topic>, interest: Interest) -> bool {
-        let Subscriptions { topics, subscribers } = &mut *self.state.lock();
+        let Subscriptions { topics, subscribers, .. } = &mut *self.state.lock();
         let who = shared_key(subscribers, who);
         let topic = shared_key(topics, &topic.into());
         let held = topics.entry(topic.clone()).or_default().entry(who.clone()).or_default();
@@ -136,10 +149,23 @@ impl Index {
 
     pub fn remove(&self, who: &ObjectId) {
         self.retain(who, |_, _| false);
+        self.state.lock().causes.remove(who);
+    }
+
+    /// Ends the subscriptions to others' progress, which only a pass that waits has a use for.
+    pub fn stop_waiting(&self, who: &ObjectId) {
+        self.retain(who, |topic, _| !matches!(topic, Topic::Progress(_) | Topic::Pass(_)));
+    }
+
+    /// Counts the inputs that have changed after `as_of`, up to two.
+    pub fn changed_inputs(&self, who: &ObjectId, as_of: Instant) -> usize {
+        let state = self.state.lock();
+        let times = state.causes.get(who).map(|it| [Some(it.last_at), it.other_at]);
+        times.into_iter().flatten().filter(|at| *at > Some(as_of)).count()
     }
 
     fn retain(&self, who: &ObjectId, mut keep: impl FnMut(&Topic, &mut Subscription) -> bool) {
-        let Subscriptions { topics, subscribers } = &mut *self.state.lock();
+        let Subscriptions { topics, subscribers, .. } = &mut *self.state.lock();
         let Some(followed) = subscribers.get_mut(who) else { return };
         followed.retain(|topic| {
             let Some(all) = topics.get_mut(topic) else { return false };
@@ -159,14 +185,16 @@ impl Index {
 
     /// Wakes all subscribers. To one that writes the object, this is no change of its inputs.
     pub fn changed(&self, topic: impl Into<Topic>, wake: Wake) {
-        self.notify(&topic.into(), |held| {
+        let topic = topic.into();
+        let cause = if let Topic::Object(id) = &topic { Some(id) } else { None };
+        self.notify(&topic, cause, |held| {
             Some(if held.interest == Interest::Output { Wake::Output } else { wake })
         });
     }
 
     /// Wakes those who name the member of `topic`, or select it by its old or its new labels.
     pub fn member_changed(&self, topic: &Topic, change: &Change<'_, Meta>) {
-        self.notify(topic, |held| {
+        self.notify(topic, Some(change.id), |held| {
             let is_read = |meta: &&Meta| match &held.interest {
                 Interest::Labels(selector) => selector.matches(&meta.labels),
                 Interest::Name(name) => *name == meta.name,
@@ -176,10 +204,22 @@ impl Index {
         });
     }
 
-    pub fn consumers_changed(&self, output: &ObjectId) {
-        self.notify(&output.into(), |held| {
-            (held.interest == Interest::Output).then_some(Wake::Output)
-        });
+    /// Gives the stacks or credentials that write the object.
+    pub fn writers(&self, output: &ObjectId) -> Vec<ObjectId> {
+        self.subscribers(output, &Interest::Output)
+    }
+
+    /// Gives those who are built on the object.
+    pub fn readers(&self, object: &ObjectId) -> Vec<ObjectId> {
+        self.subscribers(object, &Interest::Object)
+    }
+
+    fn subscribers(&self, object: &ObjectId, interest: &Interest) -> Vec<ObjectId> {
+        let state = self.state.lock();
+        let all = state.topics.get(&object.into()).into_iter().flatten();
+        all.filter(|(_, held)| held.iter().any(|it| it.interest == *interest))
+            .map(|(who, _)| who.clone())
+            .collect()
     }
 
     /// An artifact arrived. `fingerprint` gives `None` for patterns that it cannot answer.
@@ -188,21 +228,38 @@ impl Index {
         source: &ObjectId,
         fingerprint: impl Fn(&[Pattern]) -> Option<blake3::Hash>,
     ) {
-        self.notify(&source.into(), |held| match (&held.interest, held.fingerprint) {
-            (Interest::Files(_), None) => Some(Wake::Input),
-            (Interest::Files(patterns), read) => {
-                (fingerprint(patterns) != read).then_some(Wake::Artifact)
+        self.notify(&source.into(), Some(source), |held| {
+            match (&held.interest, held.fingerprint) {
+                (Interest::Files(_), None) => Some(Wake::Input),
+                (Interest::Files(patterns), read) => {
+                    (fingerprint(patterns) != read).then_some(Wake::Artifact)
+                }
+                _ => None,
             }
-            _ => None,
         });
     }
 
-    fn notify(&self, topic: &Topic, concern: impl Fn(&Subscription) -> Option<Wake>) {
-        let state = self.state.lock();
+    fn notify(
+        &self,
+        topic: &Topic,
+        cause: Option<&ObjectId>,
+        concern: impl Fn(&Subscription) -> Option<Wake>,
+    ) {
+        let (Subscriptions { topics, causes, .. }, now) = (&mut *self.state.lock(), Instant::now());
         let mut by_kind: HashMap<&str, Vec<(&ObjectId, Wake)>> = HashMap::new();
-        for (who, held) in state.topics.get(topic).into_iter().flatten() {
+        for (who, held) in topics.get(topic).into_iter().flatten() {
             for wake in held.iter().filter_map(&concern) {
                 by_kind.entry(&who.kind).or_default().push((who, wake));
+                if let Some(cause) = cause.filter(|_| wake != Wake::Output) {
+                    let earlier = causes.get(who);
+                    let other_at = earlier.and_then(|it| {
+                        if it.last == *cause { it.other_at } else { Some(it.last_at) }
+                    });
+                    causes.insert(
+                        who.clone(),
+                        Causes { last: cause.clone(), last_at: now, other_at },
+                    );
+                }
             }
         }
         for (kind, wakes) in by_kind {

@@ -5,12 +5,15 @@ mod collector;
 mod context;
 mod credential;
 mod events;
+mod flux;
+mod graph;
 mod heavy;
 mod index;
 mod inputs;
 mod logging;
 mod metrics;
 mod options;
+mod pauses;
 mod probes;
 mod queue;
 mod reporter;
@@ -19,7 +22,6 @@ mod set;
 mod stack;
 mod watches;
 mod webhook;
-mod writers;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -73,6 +75,8 @@ pub async fn run(options: Options) -> Result<(), String> {
             runner::run(&cx, names::VALUE_STACK, stack::Stacks::new(&cx)),
             runner::run(&cx, names::VALUE_STACK_SET, set::Sets::new(&cx)),
             join_all(credentials.into_iter().map(|it| runner::run(&cx, it.kind_name(), it))),
+            runner::run(&cx, names::HELM_RELEASE, pauses::Pauses(cx.clone())),
+            pauses::follow_webhook(&cx),
             collector::run(&cx),
             cx.events.run(|| cx.index.total(Queue::depth) > 0),
             webhook::keep_probing(&cx),
@@ -92,6 +96,7 @@ pub async fn run(options: Options) -> Result<(), String> {
         }
     })
     .await;
+    _ = tokio::time::timeout(SHUTDOWN_TIMEOUT, pauses::before_stopping(&cx)).await;
     leadership.release().await;
     cx.events.flush().await;
     Ok(())

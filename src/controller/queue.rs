@@ -29,6 +29,8 @@ pub enum Wake {
 pub struct Wakes {
     /// Its inputs last changed then. A pass must see them as they were then, or later.
     pub changed_at: Instant,
+    /// A cluster object among them was last edited then.
+    pub edited_at: Instant,
     pub unsettled: Unsettled,
     /// Whether no pass has yet dealt with that change.
     pub outstanding: bool,
@@ -100,6 +102,16 @@ impl Queue {
         self.wakes(id).is_some_and(|wakes| wakes.outstanding)
     }
 
+    /// Gives the objects with an edit that no pass has dealt with.
+    pub fn edited(&self) -> Vec<ObjectId> {
+        let state = self.state.lock();
+        let found = state
+            .entries
+            .iter()
+            .filter(|(_, it)| it.wakes.outstanding && it.wakes.unsettled.has_edits());
+        found.map(|(id, _)| id.clone()).collect()
+    }
+
     /// Records that a pass has dealt with every change up to `changed_at`.
     pub fn handled(&self, id: &ObjectId, changed_at: Instant) {
         if let Some(Entry { wakes, .. }) = self.state.lock().entries.get_mut(id) {
@@ -153,13 +165,21 @@ impl Queue {
 impl State {
     fn wake(&mut self, id: &ObjectId, wake: Wake, now: Instant) {
         let entry = self.entries.entry(id.clone()).or_insert(Entry {
-            wakes: Wakes { changed_at: now, unsettled: Unsettled::default(), outstanding: true },
+            wakes: Wakes {
+                changed_at: now,
+                edited_at: now,
+                unsettled: Unsettled::default(),
+                outstanding: true,
+            },
             phase: Phase::Idle,
             timer: None,
             forgotten: false,
         });
         match wake {
-            Wake::Edit => entry.wakes.unsettled.edit(now),
+            Wake::Edit => {
+                entry.wakes.edited_at = now;
+                entry.wakes.unsettled.edit(now);
+            }
             Wake::Artifact => entry.wakes.unsettled.artifact(now),
             Wake::Input | Wake::Output => {}
         }

@@ -75,7 +75,7 @@ impl<'a> Reporter<'a> {
     pub fn notice(self, reason: &str, message: String) -> Notice {
         Notice {
             about: Addressee::new(self.id, &self.meta.uid),
-            releases: self.consumers.iter().map(|(id, it)| Addressee::new(id, &it.uid)).collect(),
+            releases: self.consumers.iter().map(|it| Addressee::new(&it.id, &it.uid)).collect(),
             warning: false,
             is_health: false,
             reason: reason.to_owned(),

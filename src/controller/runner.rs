@@ -1,8 +1,9 @@
 //! Runs the passes of any kind: takes turns from its queue, retries failures, and resyncs.
 //!
-//! The controller has four clocks, all on the process's monotonic time:
+//! The controller has five clocks, all on the process's monotonic time:
 //!
 //! - `changed_at`: an object's inputs last changed, as far as the watches have told.
+//! - `edited_at`: an edit of a cluster object was last seen.
 //! - `as_of`: everything that a pass read was current then, or later. It is never before `changed_at`.
 //! - `applied_at`: a Kustomization or a set last finished applying. Reads from before it are void.
 //! - `due`: an object wants its next pass, if nothing wakes it sooner.
@@ -18,7 +19,8 @@ use parking_lot::Mutex;
 use tokio::sync::OwnedMutexGuard;
 
 use super::context::Context;
-use super::queue::{Queue, Wakes};
+use super::index::Topic;
+use super::queue::{Queue, Wake, Wakes};
 use crate::api::{Failure, ObjectId, Reason};
 use crate::plan::retry;
 
@@ -125,6 +127,9 @@ impl<R: Reconciler> Runner<R> {
         });
         if wakes.outstanding && matches!(outcome, Outcome::Done(_) | Outcome::Failed(..)) {
             self.cx.metrics.reconciled(id, started.elapsed());
+        }
+        if !self.queue.is_outstanding(id) || matches!(outcome, Outcome::Gone) {
+            self.cx.index.changed(Topic::Pass(id.clone()), Wake::Input);
         }
         let (due, retry) = match outcome {
             Outcome::Done(due) => (due, Retry::default()),

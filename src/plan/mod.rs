@@ -1,27 +1,51 @@
-//! From what was observed, and the time, to what to do. Every decision to write or hold is here.
+//! From what was observed, and the time, to what to do. Every decision to write, hold or pause is here.
 //! There is no I/O.
 
 pub mod changes;
 pub mod credential;
 pub mod drift;
+pub mod group;
 pub mod header;
+pub mod kustomization;
 pub mod output;
+pub mod pause;
+pub mod release;
+pub mod rest;
 pub mod retry;
 pub mod set;
 pub mod settle;
 pub mod signal;
-pub mod stack;
+pub mod source;
 pub mod status;
 pub mod vanished;
-pub mod writer;
+pub mod writers;
 
-use crate::api::{Meta, names};
+use std::sync::Arc;
+
+use crate::api::{Meta, ObjectId, names};
+
+/// Flux's objects as they were last seen.
+pub trait Flux {
+    fn kustomization(&self, id: &ObjectId) -> Option<Arc<kustomization::KustomizationState>>;
+    /// Gives every Kustomization that has health checks or dependencies.
+    fn waiting_kustomizations(&self) -> Vec<Arc<kustomization::KustomizationState>>;
+    fn source(&self, id: &ObjectId) -> Option<Arc<source::SourceState>>;
+    fn generator(&self, id: &ObjectId) -> Option<Arc<source::GeneratorState>>;
+}
 
 /// Why a change is not written yet.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Hold {
     pub reason: &'static str,
     pub message: String,
+}
+
+impl Hold {
+    pub fn torn() -> Self {
+        let message =
+            "waiting for the inputs to rest, since several change faster than they can be read";
+        Self { reason: "InputsChanging", message: message.to_owned() }
+    }
 }
 
 /// Tells a request to end a hold from an annotation that was there before, as after a restore.

@@ -29,6 +29,16 @@ impl Unsettled {
         extend(&mut self.artifacts, now);
     }
 
+    pub fn has_edits(&self) -> bool {
+        self.edits.is_some()
+    }
+
+    /// Flux says when it has finished applying, so the edits that it made need no time to rest.
+    pub fn without_edits_until(mut self, applied_at: Instant) -> Self {
+        self.edits.take_if(|edits| edits.last <= applied_at + DEFAULT_SETTLE);
+        self
+    }
+
     pub fn clear_until(&mut self, handled: Instant) {
         for span in [&mut self.edits, &mut self.artifacts] {
             let rest = span.filter(|span| span.last > handled);
@@ -51,18 +61,6 @@ impl Unsettled {
         let rested = waits.clone().map(|(span, settle)| span.last + settle).max()?;
         let latest = waits.map(|(span, settle)| span.first + settle * LONGEST_DELAY).min()?;
         Some(rested.min(latest)).filter(|due| *due > now)
-    }
-}
-
-/// Counts the results in a row that were dropped because an input changed meanwhile.
-#[derive(Default)]
-pub struct Dropped(u32);
-
-impl Dropped {
-    /// Whether to drop this result too. After ten in a row, one goes through.
-    pub fn drops(&mut self, input_changed: bool) -> bool {
-        self.0 = if input_changed && self.0 < 10 { self.0 + 1 } else { 0 };
-        self.0 > 0
     }
 }
 

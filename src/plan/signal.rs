@@ -19,9 +19,15 @@ pub fn annotation(output: &ObjectId) -> String {
     format!("{}{name}", names::SIGNAL_PREFIX)
 }
 
-/// Wakes a HelmRelease and records that in one write. Sending it twice changes nothing more.
-pub fn release_patch(annotation: &str, token: &str) -> Value {
-    json!({"metadata": {"annotations": {names::REQUESTED_AT: token, annotation: token}}})
+/// Gives the annotations that wake a HelmRelease and record each output's token, in one write.
+/// Sending them twice changes nothing more.
+pub fn release_annotations(untold: &[(String, String)]) -> Vec<(&str, &str)> {
+    let request = untold.last().map(|(_, token)| (names::REQUESTED_AT, token.as_str()));
+    untold
+        .iter()
+        .map(|(annotation, token)| (annotation.as_str(), token.as_str()))
+        .chain(request)
+        .collect()
 }
 
 pub fn trigger_patch(kind: TriggerKind, annotation: &str, token: &str) -> Value {

@@ -9,6 +9,8 @@ use super::changes::first_few;
 use crate::api::{self, Input, InputSource, Read, ValueStack};
 use crate::render::Query;
 
+pub const REASON: &str = "InputVanished";
+
 /// An input of the last output that is absent or empty now.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Gone {
@@ -70,7 +72,7 @@ fn files(inputs: &[Input]) -> impl Iterator<Item = (&Input, &str)> {
 }
 
 /// Knows since when the same inputs have been gone.
-#[derive(Default)]
+#[derive(Debug, Clone, Default)]
 pub struct RemovalTimer(Option<(Vec<String>, Instant)>);
 
 impl RemovalTimer {
@@ -90,8 +92,7 @@ impl RemovalTimer {
         let names = first_few(gone.iter()).join(", ");
         let message = format!("waiting {} for the return of {names}", api::Duration(delay));
         self.0 = Some((gone, started));
-        (now < started + delay)
-            .then_some((Hold { reason: "InputVanished", message }, started + delay))
+        (now < started + delay).then_some((Hold { reason: REASON, message }, started + delay))
     }
 
     pub fn reset(&mut self) {

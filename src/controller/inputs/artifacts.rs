@@ -1,14 +1,16 @@
 //! Reads the files of a Flux source. No pass waits on a download: it is woken when that ends.
 
+use std::sync::Arc;
 use std::time::Instant;
 
-use super::Reader;
+use super::{KeptDownloads, Reader};
 use crate::api::flux::{Artifact, Availability};
-use crate::api::{InputSource, ObjectId};
+use crate::api::{Failure, InputSource, ObjectId};
 use crate::controller::index::Interest;
 use crate::controller::runner::Interrupt;
-use crate::controller::watches::SourceState;
-use crate::files::Pattern;
+use crate::files::{Files, Pattern};
+use crate::plan::rest::download_hold;
+use crate::plan::source::{self, SourceState};
 use crate::render::{Source, missing_source};
 
 impl Reader<'_> {
@@ -29,22 +31,68 @@ impl Reader<'_> {
         let state = state.map_err(|error| error.failure(format_args!("read {id}")))?;
         let state = state.ok_or_else(|| missing_source(id))?;
         let newest = self.usable(id, &state)?;
-        let pinned = self.options.pinned.iter().find(|(source, _)| source == id);
-        let artifact = pinned.map_or(newest, |(_, artifact)| artifact);
-
-        let mut kept = self.downloads.lock();
-        let awaited = kept.as_ref().map_or(&[][..], |kept| kept.earlier());
-        let download = cx.watches.artifacts.request(id, artifact, patterns, awaited)?;
-        let files = download.files(patterns);
-        kept.iter_mut().for_each(|kept| kept.add(download.clone(), files.is_none()));
-        let files = files.ok_or(Interrupt::Wait(None))??;
-        if pinned.is_none() {
-            cx.index.note_files(who, id, patterns, files.fingerprint(patterns));
-        }
+        let pinned = self.options.pinned.iter().find(|(source, _)| source == id).map(|(_, it)| it);
+        let (artifact, files) =
+            match (self.download_files(id, pinned.unwrap_or(newest), patterns)?, pinned) {
+                (Ok(files), Some(pinned)) => (pinned, files),
+                (Ok(files), None) => {
+                    cx.index.note_files(who, id, patterns, files.fingerprint(patterns));
+                    (newest, files)
+                }
+                (Err(due), None) if due <= Instant::now() => {
+                    self.latest_arrived(id, &state, patterns)?
+                }
+                (Err(due), _) => return Err(Interrupt::Wait(Some(due))),
+            };
+        let record = state.recent.iter().find(|it| source::is_same(&it.artifact, artifact));
+        self.seen.lock().artifacts.extend(record.map(|record| (id.clone(), record.clone())));
         let revision = Some(artifact.revision.clone());
-        let source = Source { id: id.clone(), meta: state.meta.clone(), revision, files };
-        self.seen.lock().artifacts.insert(id.clone(), source.clone());
-        Ok(source)
+        Ok(Source { id: id.clone(), meta: state.meta.clone(), revision, files })
+    }
+
+    /// Gives the files, or else the time until which they are worth waiting for.
+    fn download_files(
+        &self,
+        id: &ObjectId,
+        artifact: &Artifact,
+        patterns: &[Pattern],
+    ) -> Result<Result<Arc<Files>, Instant>, Failure> {
+        let (artifacts, mut none) = (&self.cx.watches.artifacts, KeptDownloads::default());
+        let mut kept = self.downloads.lock();
+        let kept = kept.as_deref_mut().unwrap_or(&mut none);
+        if artifacts.is_busy(id, &artifact.digest) {
+            return Ok(Err(kept.wait()));
+        }
+        let download = artifacts.request(id, artifact, patterns, kept.earlier())?;
+        let files = download.files(patterns).transpose()?;
+        kept.add(download);
+        Ok(files.ok_or_else(|| kept.wait()))
+    }
+
+    /// If commits come faster than they download, the newest is never here.
+    fn latest_arrived<'s>(
+        &self,
+        id: &ObjectId,
+        state: &'s SourceState,
+        patterns: &[Pattern],
+    ) -> Result<(&'s Artifact, Arc<Files>), Interrupt> {
+        let published = self.options.published.iter().find(|(source, _)| source == id);
+        let floor = state
+            .recent
+            .iter()
+            .position(|it| published.is_some_and(|(_, published)| Arc::ptr_eq(it, published)));
+        let mut recent = state
+            .recent
+            .iter()
+            .take(floor.map_or(usize::MAX, |at| at + 1))
+            .map(|it| &it.artifact)
+            .peekable();
+        let hold =
+            recent.peek().map(|it| download_hold(&id.seen_from(&self.who.namespace), &it.revision));
+        let found = recent
+            .find_map(|it| Some((it, self.cx.watches.artifacts.files(id, &it.digest, patterns)?)));
+        self.seen.lock().download_hold = hold;
+        found.ok_or(Interrupt::Wait(None))
     }
 
     fn usable<'s>(&self, id: &ObjectId, state: &'s SourceState) -> Result<&'s Artifact, Interrupt> {

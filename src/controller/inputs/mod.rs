@@ -5,7 +5,8 @@ mod downloads;
 mod objects;
 mod rounds;
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::time::Instant;
 
 use parking_lot::Mutex;
@@ -16,10 +17,12 @@ pub use downloads::KeptDownloads;
 use super::context::Context;
 use super::index::{Interest, Topic};
 use super::runner::Interrupt;
-use crate::api::flux::Artifact;
-use crate::api::{Failure, InputSource, ObjectId, ObjectsRef, SourceKind, names};
+use crate::api::flux::{self, Artifact};
+use crate::api::{Failure, InputSource, Meta, ObjectId, ObjectsRef, SourceKind, names};
 use crate::cluster::Detail;
-use crate::render::{Answer, Need, Source};
+use crate::plan::Hold;
+use crate::plan::source::Record;
+use crate::render::{Answer, Need};
 
 pub struct Reader<'a> {
     cx: &'a Context,
@@ -37,6 +40,8 @@ pub struct ReadOptions<'a> {
     pub downloads: Option<&'a mut KeptDownloads>,
     /// The last good result was made from these sources.
     pub known: Vec<&'a InputSource>,
+    /// No artifact older than these stands in for one that is slow to download.
+    pub published: &'a [(ObjectId, Arc<Record>)],
     /// These sources are read at an earlier artifact.
     pub pinned: &'a [(ObjectId, Artifact)],
 }
@@ -44,7 +49,13 @@ pub struct ReadOptions<'a> {
 /// What the reads came across, whether or not they led to a result.
 #[derive(Default)]
 pub struct Seen {
-    pub artifacts: HashMap<ObjectId, Source>,
+    pub artifacts: BTreeMap<ObjectId, Arc<Record>>,
+    /// These are the objects with a Kustomization's labels. All matches of an `objects` layer are named `*`.
+    pub labelled: Vec<(ObjectId, Arc<Meta>)>,
+    /// A newer artifact is on its way, and was not waited for any longer.
+    pub download_hold: Option<Hold>,
+    /// Several inputs changed while they were being read, so the result may mix two moments.
+    pub is_torn: bool,
     /// Each of these tells of a source that fails and still serves its old artifact.
     pub stale: Vec<String>,
 }
@@ -74,7 +85,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn fetch(&self, need: &Need) -> Result<Answer, Interrupt> {
-        Ok(match need {
+        let answer = match need {
             Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
                 Answer::Sources(vec![self.artifact(id, patterns).await?])
             }
@@ -91,7 +102,38 @@ impl<'a> Reader<'a> {
             Need::Objects(reference) => {
                 Answer::Objects(Box::pin(self.as_account(reference)).await?)
             }
-        })
+        };
+        self.note_labelled(need, &answer);
+        Ok(answer)
+    }
+
+    fn note_labelled(&self, need: &Need, answer: &Answer) {
+        let found = match (need, answer) {
+            (_, Answer::Sources(sources)) => {
+                sources.iter().map(|it| (it.id.clone(), it.meta.clone())).collect()
+            }
+            (Need::Objects(wanted), Answer::Objects(objects)) => {
+                let namespace = wanted.namespace.as_ref().unwrap_or(&self.who.namespace);
+                let id =
+                    ObjectId::new(&wanted.kind, namespace, wanted.name.as_deref().unwrap_or("*"));
+                let meta = |object: &Json| {
+                    let meta: Meta = serde::Deserialize::deserialize(&object["metadata"]).ok()?;
+                    Some((
+                        id.clone(),
+                        Arc::new(Meta {
+                            was_last_applied: flux::was_last_applied(object),
+                            ..meta.slim()
+                        }),
+                    ))
+                };
+                objects.iter().filter_map(meta).collect()
+            }
+            _ => Vec::new(),
+        };
+        self.seen
+            .lock()
+            .labelled
+            .extend(found.into_iter().filter(|(_, meta)| flux::applied_by(meta).is_some()));
     }
 
     async fn as_account(&self, reference: &ObjectsRef) -> Result<Vec<Json>, Failure> {
@@ -111,8 +153,9 @@ impl<'a> Reader<'a> {
     async fn releases(&self, output: &ObjectId) -> Result<Vec<Json>, Failure> {
         self.cx.index.subscribe(self.who, Topic::Consumers(output.clone()), Interest::Beside);
         let (watched, mut releases) = (&self.cx.watches.releases, Vec::new());
-        for (id, _) in watched.consumers(output) {
-            let found = self.cx.api.get(&watched.store.path(&id), Detail::Whole).await;
+        for release in watched.consumers(output) {
+            let id = &release.id;
+            let found = self.cx.api.get(&watched.store.path(id), Detail::Whole).await;
             releases.extend(found.map_err(|error| error.failure(format_args!("read {id}")))?);
         }
         Ok(releases)

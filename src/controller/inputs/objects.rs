@@ -6,7 +6,7 @@ use std::time::Instant;
 use futures::{StreamExt, TryStreamExt, stream};
 
 use super::Reader;
-use crate::api::{Failure, LabelSelector, Meta, ObjectId, Reason, SourceKind};
+use crate::api::{Failure, LabelSelector, Meta, ObjectId, Reason, SourceKind, flux};
 use crate::cluster::{ApiError, Detail, Raw};
 use crate::controller::index::{Interest, Topic};
 use crate::render::{Source, source_from_object};
@@ -58,9 +58,11 @@ impl Reader<'_> {
         let (store, asked_at) = (self.cx.watches.objects(&id.kind), Instant::now());
         let found = self.cx.api.get(&store.path(id), Detail::Whole).await;
         let found = found.map_err(|error| error.failure(format_args!("read {id}")))?;
+        let was_last_applied = found.as_ref().is_some_and(flux::was_last_applied);
         let source = found.map(|object| source_from_object(&id.kind, object)).transpose()?;
         let source = source.map(|mut source| {
-            source.meta = Arc::new(Arc::unwrap_or_clone(source.meta).slim());
+            source.meta =
+                Arc::new(Meta { was_last_applied, ..Arc::unwrap_or_clone(source.meta).slim() });
             source
         });
         match &source {

@@ -1,11 +1,12 @@
 //! Renders a stack round by round, fetching what each round asks for.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use futures::{StreamExt, stream};
 
-use super::Reader;
-use crate::api::{Failure, Reason, ValueStack};
+use super::{ReadOptions, Reader};
+use crate::api::{Failure, Reason, SourceKind, ValueStack};
 use crate::controller::heavy;
 use crate::controller::runner::Interrupt;
 use crate::render::{self, Inputs, Need, Rendered, Step};
@@ -28,9 +29,39 @@ impl Reader<'_> {
                 Step::Needs(needs) => {
                     let answers = self.fetch_all(needs).await?;
                     Arc::make_mut(&mut inputs).extend(answers);
+                    self.check_moment(&inputs).await;
                 }
             }
         }
+    }
+
+    /// Inputs are read one by one. If one has changed meanwhile, what was read still stood together
+    /// at some moment, provided that the API server shows all the others unchanged after it.
+    pub async fn check_moment(&self, inputs: &Inputs) {
+        let changed = || self.cx.index.changed_inputs(self.who, self.as_of);
+        if changed() == 1 && inputs.len() > 1 {
+            let options = ReadOptions { account: self.options.account, ..ReadOptions::default() };
+            let again = Reader::new(self.cx, self.who, Instant::now(), options);
+            let confirmed = Box::pin(again.confirm_all(inputs.keys().cloned().collect())).await;
+            self.seen.lock().is_torn |= !confirmed;
+        }
+        self.seen.lock().is_torn |= changed() > 1;
+    }
+
+    /// Returns whether the API server answered for every need.
+    async fn confirm_all(&self, needs: Vec<Need>) -> bool {
+        let confirmations = stream::iter(needs).map(|need| async move {
+            match &need {
+                Need::Source { id, .. } if SourceKind::is_flux(&id.kind) => {
+                    self.cx.watches.sources(&id.kind).read(id, self.as_of).await.is_ok()
+                }
+                _ => !matches!(self.fetch(&need).await, Err(Interrupt::Failed(it)) if it.reason == Reason::ApiFailed),
+            }
+        });
+        confirmations
+            .buffer_unordered(CONCURRENT_FETCHES)
+            .all(async |is_confirmed| is_confirmed)
+            .await
     }
 
     /// Every need is asked, even after a failure or a wait, so that each one is subscribed to.

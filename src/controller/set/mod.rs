@@ -7,7 +7,7 @@ mod inventory;
 mod prune;
 mod read;
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -60,7 +60,7 @@ impl Sets {
         state: &mut SetState,
     ) -> Outcome {
         self.cx.index.remove(&id);
-        self.cx.watches.progress.record(&id, None);
+        self.cx.watches.progress.forget(&id);
         // A set has no rows in memory while it is suspended or its spec cannot be read.
         if let Some(last) = state.last_seen.as_ref().filter(|_| state.rows.last().is_some()) {
             let set = Set::new(&self.cx, last, wakes, &state.force);
@@ -191,7 +191,7 @@ async fn rest(set: &Set<'_>, problem: Option<&Failure>, state: &mut SetState) ->
     state.inventory.close();
     (state.rows, state.expansion, state.pruner) = Default::default();
     set.cx.index.remove(&set.id);
-    announce(set, state, set.as_of, HashMap::new(), None);
+    announce(set, state, set.as_of, Vec::new(), None);
     let SetStatus { inventory, sources, .. } = set.object.status.clone();
     let findings =
         Findings { failure: problem.cloned(), inventory, sources, ..Findings::default() };
@@ -207,12 +207,19 @@ fn announce(
     set: &Set<'_>,
     state: &SetState,
     as_of: Instant,
-    revisions: HashMap<ObjectId, String>,
+    revisions: Vec<(ObjectId, String)>,
     behind: Option<HashSet<ObjectId>>,
 ) {
     set.cx.index.queue(&set.id.kind).handled(&set.id, set.wakes.changed_at);
-    let progress = Progress { as_of, applied_at: state.applied_at, revisions, behind };
-    set.cx.watches.progress.record(&set.id, Some(progress));
+    let (applied_at, is_stuck) = (state.applied_at, behind.is_none());
+    let progress = Progress {
+        applied_at,
+        revisions,
+        is_stuck,
+        behind: behind.unwrap_or_default(),
+        ..Progress::default()
+    };
+    set.cx.watches.progress.record(&set.id, as_of, progress);
 }
 
 async fn report(set: &Set<'_>, next: SetStatus) -> Option<Failure> {

@@ -1,21 +1,23 @@
 //! Reads a set's inputs and expands them, in step with the Kustomization that applies the set.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::current::{Set, objects};
 use super::inventory::Inventory;
-use crate::api::flux::Artifact;
+use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, InputSource, ObjectId, ObjectsRef, Reason, group_of};
+use crate::controller::flux::FluxView;
 use crate::controller::heavy;
 use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
-use crate::controller::writers::Writers;
 use crate::plan::Hold;
-use crate::plan::settle::Dropped;
+use crate::plan::rest::{EditCommits, ReadSource, Rest, Survey};
+use crate::plan::source::Record;
 use crate::plan::vanished::RemovalTimer;
-use crate::plan::writer::Rest;
+use crate::plan::writers::Applied;
 use crate::render::set::{self, Lines, Row, marks};
 
 /// What came of reading the inputs after the change at `changed_at`.
@@ -26,7 +28,8 @@ pub struct Expansion {
     pub verdict: Result<Option<(Hold, Option<Instant>)>, Failure>,
     /// Whether the last rows are from this expansion.
     pub has_rows: bool,
-    pub revisions: HashMap<ObjectId, String>,
+    /// The last rows are right for these revisions. One is empty if they are right for none.
+    pub revisions: Vec<(ObjectId, String)>,
     pub sources: Vec<InputSource>,
     pub stale: Vec<String>,
 }
@@ -35,12 +38,14 @@ pub struct Expansion {
 #[derive(Default)]
 pub struct Rows {
     last: Option<Vec<Row>>,
-    /// The last rows that nothing held were made from these revisions.
-    revisions: HashMap<ObjectId, String>,
+    /// The rows last changed with these artifacts.
+    published: Vec<(ObjectId, Arc<Record>)>,
+    /// The last rows were made from this generation.
+    generation: i64,
+    edit_commits: EditCommits,
     /// The `collect` axes asked for these objects when the last rows were made.
     collects: Vec<ObjectsRef>,
     downloads: KeptDownloads,
-    dropped: Dropped,
     removal: RemovalTimer,
 }
 
@@ -58,11 +63,8 @@ impl Rows {
     ) -> Result<Expansion, Interrupt> {
         let read = self.read_in_step(set, inventory).await;
         self.downloads.end_pass();
-        let (rows, mut hold, seen) = read?;
-        // Inputs are read one by one, so the rows could mix two moments. The next pass is due already.
-        if self.dropped.drops(set.last_change() > set.wakes.changed_at) {
-            return Err(Interrupt::Wait(None));
-        }
+        let InStep { rows, hold, seen, changes } = read?;
+        let mut hold = hold.map(|hold| (hold, None));
         let (mut rows, failure) =
             rows.map_or_else(|failure| (None, Some(failure)), |rows| (rows, None));
         if let Some(new) = rows.as_ref().filter(|_| !set.is_forced) {
@@ -78,14 +80,16 @@ impl Rows {
         let mut sources = set.object.status.sources.clone();
         if has_rows {
             (self.last, self.collects) = (rows, collects(set));
+            self.generation = set.object.metadata.generation;
             sources =
                 seen.artifacts.keys().map(|id| InputSource::new(id, &set.id.namespace)).collect();
             sources.sort_by_key(InputSource::to_string);
         }
-        let revisions = seen.artifacts.into_iter().filter_map(|(id, it)| Some((id, it.revision?)));
-        let revisions: HashMap<ObjectId, String> = revisions.collect();
-        if has_rows && hold.is_none() {
-            self.revisions.clone_from(&revisions);
+        let revision =
+            |it: &Record| if has_rows { it.artifact.revision.clone() } else { String::new() };
+        let revisions = seen.artifacts.iter().map(|(id, it)| (id.clone(), revision(it))).collect();
+        if has_rows && changes {
+            self.published = Vec::from_iter(seen.artifacts);
         }
         let verdict = failure.filter(|_| hold.is_none()).map_or(Ok(hold), Err);
         Ok(Expansion {
@@ -99,25 +103,13 @@ impl Rows {
         })
     }
 
-    /// Gives the rows that may be applied now, if there are any, and what holds the newest.
     async fn read_in_step(
         &mut self,
         set: &Set<'_>,
         inventory: &mut Inventory,
     ) -> Result<InStep, Interrupt> {
-        let (mut rows, seen) = self.read(set, &[]).await?;
-        let writers = Writers::new(set.cx, &set.id, &set.object.metadata, set.as_of);
-        let waits = set.object.spec.wait_for_kustomization.unwrap_or(true) && !set.is_forced;
-        let mut rest = Rest::Unguarded;
-        if waits
-            && !seen.artifacts.is_empty()
-            && would_change(set, inventory, rows.as_deref()).await
-        {
-            rest = writers.rest(&seen, &self.revisions, || affected(set, &writers, &rows)).await?;
-        }
-        if let Rest::Behind(_, Some(pinned)) = &rest {
-            rows = self.read(set, std::slice::from_ref(pinned)).await?.0;
-        }
+        set.cx.index.stop_waiting(&set.id);
+        let (mut rows, mut seen) = self.read(set, &[]).await?;
         // A lagging watch must not hide a suspension, or pair an old spec with new files.
         let current = set.cx.watches.sets.read(&set.id, set.as_of).await;
         let current = current.map_err(|error| error.failure("read the set"))?;
@@ -125,16 +117,56 @@ impl Rows {
         {
             return Err(Interrupt::Wait(None));
         }
-        Ok(match writers.confirm_edit(rest).await? {
-            Rest::Unguarded | Rest::Applied(_) => (rows.map(Some), None, seen),
-            Rest::Behind(hold, applied) => {
-                (Ok(rows.ok().filter(|_| applied.is_some())), Some((hold, None)), seen)
+        let changes =
+            !seen.artifacts.is_empty() && would_change(set, inventory, rows.as_deref()).await;
+        let waits = set.object.spec.wait_for_kustomization.unwrap_or(true) && !set.is_forced;
+        let rest =
+            if changes && waits { self.rest(set, &seen, &rows).await? } else { Rest::unguarded() };
+        if rest.applied_at > Some(set.as_of) {
+            set.cx.index.wake(&set.id, Wake::Input);
+            return Err(Interrupt::Wait(None));
+        }
+        let hold = rest.blocked.clone().or(rest.behind).or(seen.download_hold.clone());
+        let mut may_apply = rest.blocked.is_none() && rest.pins.is_some();
+        if let Some(pins) = rest.pins.filter(|pins| may_apply && !pins.is_empty()) {
+            match self.read(set, &pins).await {
+                Ok(pinned @ (Ok(_), _)) => (rows, seen) = pinned,
+                _ => may_apply = false,
             }
-            Rest::Reread => {
-                set.cx.index.wake(&set.id, Wake::Input);
-                return Err(Interrupt::Wait(None));
+        }
+        if seen.is_torn {
+            return Ok(InStep { rows: Ok(None), hold: Some(Hold::torn()), seen, changes });
+        }
+        Ok(InStep { rows: if may_apply { rows.map(Some) } else { Ok(None) }, hold, seen, changes })
+    }
+
+    async fn rest(&mut self, set: &Set<'_>, seen: &Seen, rows: &Expanded) -> Result<Rest, Failure> {
+        let (view, meta) = (FluxView::new(set.cx, Some(&set.id)), &set.object.metadata);
+        let edited_at = (meta.generation != self.generation).then_some(set.wakes.edited_at);
+        let own = flux::applied_by(meta).map(|by| Applied { by, edited_at, is_incidental: false });
+        let read = seen.labelled.iter().filter_map(|(_, meta)| {
+            let edited_at = meta.was_last_applied.then_some(set.wakes.edited_at);
+            Some(Applied {
+                by: flux::applied_by(meta)?,
+                edited_at,
+                is_incidental: !meta.was_last_applied,
+            })
+        });
+        let source = |(id, newest): (&ObjectId, &Arc<Record>)| {
+            let published = self.published.iter().filter(|(source, _)| source == id);
+            ReadSource {
+                published: published.map(|(_, it)| it.artifact.clone()).collect(),
+                ..view.read_source(id, newest, seen)
             }
-        })
+        };
+        let survey = Survey {
+            home: set.id.namespace.clone(),
+            sources: seen.artifacts.iter().map(source).collect(),
+            objects: own.into_iter().chain(read).collect(),
+            guarded: guarded(set, rows),
+            ..Survey::default()
+        };
+        view.rest(&survey, &mut self.edit_commits, set.as_of).await
     }
 
     async fn read(
@@ -150,10 +182,12 @@ impl Rows {
             account: set.object.spec.service_account_name.as_deref(),
             downloads: Some(&mut self.downloads),
             known: set.object.status.sources.iter().collect(),
+            published: &self.published,
             pinned,
         };
         let reader = Reader::new(set.cx, &set.id, set.as_of, options);
         let inputs = reader.fetch_all(needs).await?;
+        reader.check_moment(&inputs).await;
         let seen = reader.finish();
         if let Err(failure) = check_kinds(set).await {
             return Ok((Err(failure), seen));
@@ -188,7 +222,13 @@ impl Rows {
     }
 }
 
-type InStep = (Result<Option<Vec<Row>>, Failure>, Option<(Hold, Option<Instant>)>, Seen);
+/// The rows that may be applied now, if there are any, and what holds the newest.
+struct InStep {
+    rows: Result<Option<Vec<Row>>, Failure>,
+    hold: Option<Hold>,
+    seen: Seen,
+    changes: bool,
+}
 
 fn collects(set: &Set<'_>) -> Vec<ObjectsRef> {
     let axes = set.object.spec.matrix.iter().flat_map(|axis| &axis.objects);
@@ -212,12 +252,13 @@ async fn check_kinds(set: &Set<'_>) -> Result<(), Failure> {
 }
 
 /// Gives what these rows may mend: their objects, and the releases that take values from them.
-fn affected(set: &Set<'_>, writers: &Writers<'_>, rows: &Expanded) -> HashSet<ObjectId> {
+fn guarded(set: &Set<'_>, rows: &Expanded) -> Vec<(ObjectId, Option<ObjectId>)> {
     let made = || rows.iter().flat_map(|rows| objects(rows));
     let releases = made().flat_map(|object| set.cx.watches.releases.consumers(&object.output_id()));
-    let mut found = writers.with_ancestors(&releases.collect::<Vec<_>>());
-    found.extend(made().map(|object| object.id.clone()));
-    found
+    releases
+        .map(|it| (it.id.clone(), it.applied_by.clone()))
+        .chain(made().map(|it| (it.id.clone(), None)))
+        .collect()
 }
 
 /// Whether these rows would change objects that the set already has.

@@ -4,13 +4,12 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::last_outputs::LastOutputs;
-use crate::api::{ObjectId, ValueStack};
+use crate::api::{Failure, ObjectId, ValueStack};
 use crate::controller::context::Context;
 use crate::controller::queue::Wakes;
 use crate::controller::reporter::Reporter;
 use crate::controller::runner::Interrupt;
-use crate::controller::watches::Consumer;
-use crate::plan::Force;
+use crate::controller::watches::{Consumer, WatchedStack};
 
 pub struct Stack<'a> {
     pub cx: &'a Context,
@@ -21,29 +20,24 @@ pub struct Stack<'a> {
     pub consumers: Vec<Consumer>,
     pub wakes: Wakes,
     pub as_of: Instant,
-    pub is_forced: bool,
+    /// The spec cannot be read, for this reason.
+    pub problem: Option<Failure>,
 }
 
 impl<'a> Stack<'a> {
     pub fn new(
         cx: &'a Context,
         last_outputs: &'a LastOutputs,
-        object: &Arc<ValueStack>,
+        stored: &WatchedStack,
         wakes: Wakes,
-        force: &Force,
     ) -> Self {
-        let (output, status) = (object.output_id(), &object.status);
-        let handled = status.last_handled_force_at.as_deref();
+        let output = stored.object.output_id();
         Self {
-            is_forced: force.is_requested(
-                &object.metadata,
-                status.header.observed_generation,
-                handled,
-            ),
             consumers: cx.watches.releases.consumers(&output),
             as_of: wakes.changed_at,
-            object: object.clone(),
-            id: object.id(),
+            object: stored.object.clone(),
+            problem: stored.problem.clone(),
+            id: stored.object.id(),
             cx,
             last_outputs,
             output,

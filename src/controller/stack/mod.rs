@@ -1,27 +1,31 @@
 //! The controller of `ValueStack`. A pass observes, renders, plans, acts and reports.
 
+mod act;
 mod current;
+mod facts;
 mod last_outputs;
-mod observe;
+mod member;
+mod order;
 mod output;
+mod reading;
 mod report;
 mod signals;
+mod survey;
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::context::Context;
+use super::flux::FluxView;
 use super::queue::Wake;
 use super::runner::{Attempt, Interrupt, Outcome, PerObject, Reconciler};
-use crate::api::Failure;
-use crate::plan::stack::{self as plan, Plan, Timers};
-use crate::plan::{Force, Hold};
+use super::watches::Progress;
+use crate::api::{Failure, ObjectId};
+use crate::plan::group::{self, Plan};
 use current::Stack;
 use last_outputs::LastOutputs;
-use observe::{Observation, Observer};
-use output::Output;
-use report::StatusWriter;
-use signals::Signals;
+use member::{Group, Member, StackState, Verdict};
 
 pub struct Stacks {
     cx: Arc<Context>,
@@ -29,53 +33,24 @@ pub struct Stacks {
     last_outputs: LastOutputs,
 }
 
-#[derive(Default)]
-struct StackState {
-    uid: String,
-    force: Force,
-    observer: Observer,
-    timers: Timers,
-    output: Output,
-    signals: Signals,
-    status: StatusWriter,
-    verdict: Option<Verdict>,
-}
-
-/// What was decided for the change at `changed_at`. It stands until `due`, or until the output changes.
-struct Verdict {
-    changed_at: Instant,
-    due: Option<Instant>,
-    decided: Result<Option<Hold>, Interrupt>,
-}
-
 impl Reconciler for Stacks {
     async fn reconcile(&self, attempt: Attempt) -> Outcome {
-        let state = &mut *self.states.lock(&attempt.id).await;
-        let Some(stored) = self.cx.watches.stacks.get(&attempt.id) else {
+        let Some(mut own) = self.member(&attempt.id).await else {
             self.states.remove(&attempt.id);
             self.last_outputs.forget(&attempt.id);
+            self.cx.watches.progress.forget(&attempt.id);
             return Outcome::Gone;
         };
-        let meta = &stored.object.metadata;
-        if state.uid != meta.uid {
-            *state = StackState {
-                uid: meta.uid.clone(),
-                force: Force::new(meta),
-                ..StackState::default()
+        if own.stack.problem.is_some() || own.stack.object.spec.suspend {
+            return rest(own).await;
+        }
+        if !own.verdict_stands() {
+            let Some(decided) = Box::pin(self.converge(own)).await else {
+                return Outcome::Waiting(None);
             };
+            own = decided;
         }
-        let mut stack =
-            Stack::new(&self.cx, &self.last_outputs, &stored.object, attempt.wakes, &state.force);
-        if stored.problem.is_some() || stack.object.spec.suspend {
-            return rest(&stack, stored.problem.as_ref(), state).await;
-        }
-        let verdict = match standing_verdict(&mut stack, state) {
-            Some(verdict) => verdict,
-            None => Box::pin(converge(&stack, state, &attempt)).await,
-        };
-        let outcome = follow_up(&stack, &verdict, state, &attempt).await;
-        state.verdict = Some(verdict);
-        outcome
+        follow_up(own, &attempt).await
     }
 }
 
@@ -84,117 +59,98 @@ impl Stacks {
         let last_outputs = LastOutputs::new(cx.options.artifacts.cache_size / 4);
         Self { cx: cx.clone(), states: PerObject::default(), last_outputs }
     }
-}
 
-/// Observes and renders, plans, and writes the output.
-async fn publish(
-    stack: &Stack<'_>,
-    state: &mut StackState,
-) -> Result<(Option<Hold>, Option<Instant>), Interrupt> {
-    state.output.observe(stack).await?;
-    let last_inputs = state.status.last_inputs(stack);
-    let Observation { facts, newest, applied } =
-        state.observer.observe(stack, &mut state.output, last_inputs).await?;
-    let (rendered, hold) = match plan::plan(&facts, &mut state.timers, Instant::now()) {
-        Plan::Publish => (newest, None),
-        Plan::PublishApplied(hold) => (applied, Some(hold)),
-        Plan::Hold(hold, due) => return Ok((Some(hold), due)),
-        Plan::Fail(failure) => return Err(failure.into()),
-        Plan::Wait(due) => return Err(Interrupt::Wait(due)),
-        Plan::Reread => {
-            stack.cx.index.wake(&stack.id, Wake::Input);
-            return Err(Interrupt::Wait(None));
+    /// Takes the stack's group from its inputs to its releases, and leaves a verdict with each stack.
+    async fn converge<'a>(&'a self, own: Member<'a>) -> Option<Member<'a>> {
+        let id = own.stack.id.clone();
+        let mut group = self.read_group(own).await?;
+        let flux = FluxView::new(&self.cx, Some(&id));
+        let planned = facts::observe(&flux, &mut group).await.map(|observed| {
+            let plan = group.with_timers(|timers| group::plan(&observed, timers, Instant::now()));
+            (observed, plan)
+        });
+        match planned {
+            Ok((observed, Plan::Act(actions))) => act::act(&mut group, &observed, actions).await,
+            Ok((_, Plan::Wait(due))) => act::stop(&mut group, Interrupt::Wait(due)).await,
+            Ok((_, Plan::Reread)) => {
+                self.cx.index.wake(&id, Wake::Input);
+                act::stop(&mut group, Interrupt::Wait(None)).await;
+            }
+            Err(interrupt) => act::stop(&mut group, interrupt).await,
         }
-    };
-    if let Some(rendered) = rendered {
-        let written = state.output.publish(stack, &rendered).await?;
-        state.status.published(stack, rendered, written, state.output.token(stack));
+        group.into_own()
     }
-    Ok((hold, None))
-}
 
-/// Publishes, or else keeps the output at its last published bytes.
-async fn converge(stack: &Stack<'_>, state: &mut StackState, attempt: &Attempt) -> Verdict {
-    let (mut decided, mut due) = match publish(stack, state).await {
-        Ok((hold, due)) => (Ok(hold), due),
-        Err(Interrupt::Wait(due)) => (Err(Interrupt::Wait(due)), due),
-        Err(failed) => (Err(failed), None),
-    };
-    if !matches!(decided, Ok(None)) {
-        let is_lasting = !matches!(decided, Err(Interrupt::Wait(_)));
-        match state.output.repair(stack, is_lasting).await {
-            Ok(true) => report::repaired(stack, state.output.token(stack)),
-            Ok(false) => {}
-            Err(Interrupt::Wait(at)) => (decided, due) = (Err(Interrupt::Wait(at)), at),
-            Err(failed) => decided = Err(failed),
+    /// Renders the stack. If it changes, so are the other stacks of its releases, and theirs in turn.
+    async fn read_group<'a>(&'a self, own: Member<'a>) -> Option<Group<'a>> {
+        let (id, as_of) = (own.stack.id.clone(), own.stack.as_of);
+        self.cx.index.stop_waiting(&id);
+        let mut members = vec![own];
+        loop {
+            let group = Group::read(&id, members, as_of).await?;
+            let wanted: BTreeSet<ObjectId> = group.wanted_stacks();
+            if wanted.len() == group.members.len() {
+                return Some(group);
+            }
+            // Locks are taken in one order, and with none held, so that two passes cannot deadlock.
+            drop(group);
+            members = Vec::new();
+            for id in &wanted {
+                members.extend(self.member(id).await);
+            }
         }
     }
-    if is_reported(&decided, attempt) {
-        stack.cx.index.prune(&stack.id);
-    }
-    Verdict { changed_at: stack.wakes.changed_at, due, decided }
-}
 
-/// Signals the consumers, and writes the status.
-async fn follow_up(
-    stack: &Stack<'_>,
-    verdict: &Verdict,
-    state: &mut StackState,
-    attempt: &Attempt,
-) -> Outcome {
-    let token = state.output.token(stack);
-    let mut followed = state.signals.wake_releases(stack, token).await;
-    if is_reported(&verdict.decided, attempt) {
-        let triggered = state.signals.trigger(stack, token, state.status.has_news()).await;
-        let stale = state.observer.stale();
-        let reported =
-            state.status.report(stack, &verdict.decided, &state.output, stale, &triggered).await;
-        stack.handled();
-        followed = followed.and(triggered.map(drop)).and(reported);
-    }
-    match (&verdict.decided, followed) {
-        (_, Err(failure)) => Outcome::Failed(failure, verdict.due),
-        (Err(Interrupt::Failed(failure)), _) => Outcome::Failed(failure.clone(), verdict.due),
-        (Err(Interrupt::Wait(_)), _) => Outcome::Waiting(verdict.due),
-        (Ok(_), _) => Outcome::Done(verdict.due),
+    async fn member(&self, id: &ObjectId) -> Option<Member<'_>> {
+        let state = self.states.lock(id).await;
+        // In this order, so that the stack is no older than the change that the wakes tell of.
+        let wakes = self.cx.index.queue(&id.kind).wakes(id)?;
+        let stored = self.cx.watches.stacks.get(id)?;
+        Some(Member::new(Stack::new(&self.cx, &self.last_outputs, &stored, wakes), state))
     }
 }
 
-/// A wait or a passing fault is about to end, so the status stays as it is.
-fn is_reported(decided: &Result<Option<Hold>, Interrupt>, attempt: &Attempt) -> bool {
-    match decided {
+/// Sets off the triggers, and writes the status.
+async fn follow_up(mut own: Member<'_>, attempt: &Attempt) -> Outcome {
+    let Member { stack, state, .. } = &mut own;
+    let StackState { verdict: Some(verdict), output, triggers, status, reading, .. } = &mut **state
+    else {
+        return Outcome::Waiting(None);
+    };
+    let Verdict { decided, due, signal_failure, .. } = verdict;
+    let (mut due, mut followed) = (*due, signal_failure.clone().map_or(Ok(()), Err));
+    status.note_signal(stack, signal_failure.as_ref());
+    let is_lasting = match decided {
         Ok(_) => true,
         Err(Interrupt::Failed(failure)) => !attempt.hides(failure),
         Err(Interrupt::Wait(_)) => false,
+    };
+    if is_lasting {
+        let triggered = triggers.trigger(stack, output.token(stack), status.has_news()).await;
+        stack.handled();
+        let reported = status.report(stack, decided, output, reading.stale(), &triggered).await;
+        due = due.into_iter().chain(reported.clone().ok().flatten()).min();
+        followed = followed.and(triggered.map(drop)).and(reported.map(drop));
     }
-}
-
-/// Most passes follow valfold's own writes, or a release's, and need no rendering.
-fn standing_verdict(stack: &mut Stack<'_>, state: &mut StackState) -> Option<Verdict> {
-    // The stack was read after the wakes, and may hold an edit or a request that they lack.
-    let verdict =
-        state.verdict.take().filter(|it| it.changed_at == stack.latest_wakes().changed_at)?;
-    let is_intact = state.output.is_as_remembered(stack)
-        && !(matches!(verdict.decided, Ok(None)) && state.output.needs_upkeep(stack));
-    if is_intact && verdict.due.is_none_or(|due| due > Instant::now()) {
-        return Some(verdict);
+    match (decided, followed) {
+        (_, Err(failure)) => Outcome::Failed(failure, due),
+        (Err(Interrupt::Failed(failure)), _) => Outcome::Failed(failure.clone(), due),
+        (Err(Interrupt::Wait(_)), _) => Outcome::Waiting(due),
+        (Ok(_), _) => Outcome::Done(due),
     }
-    // After a mere wait, the reads that other stacks have made since the change are still good.
-    if !is_intact || !matches!(verdict.decided, Err(Interrupt::Wait(_))) {
-        stack.as_of = Instant::now();
-    }
-    None
 }
 
 /// A stack that is suspended, or whose spec cannot be read, writes only its status.
-async fn rest(stack: &Stack<'_>, problem: Option<&Failure>, state: &mut StackState) -> Outcome {
-    (state.verdict, state.observer) = Default::default();
+async fn rest(Member { stack, mut state, .. }: Member<'_>) -> Outcome {
+    state.verdict = None;
+    state.reading = Default::default();
     if stack.object.spec.suspend {
         // Forget the last output, so that resuming does not "repair" an edit made by hand.
         stack.last_outputs.forget(&stack.id);
     }
     stack.cx.index.prune(&stack.id);
+    stack.cx.watches.progress.record(&stack.id, stack.as_of, Progress::default());
     stack.handled();
-    let reported = report::at_rest(stack, problem).await;
+    let reported: Result<(), Failure> = report::at_rest(&stack).await;
     reported.map_or_else(|failure| Outcome::Failed(failure, None), |()| Outcome::Done(None))
 }

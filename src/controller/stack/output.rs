@@ -283,7 +283,7 @@ fn content(stack: &Stack<'_>, rendered: &Rendered) -> Content {
 
 /// Gives the output's keys that releases read.
 fn named_keys<'a>(stack: &'a Stack<'_>) -> Vec<&'a str> {
-    let references = stack.consumers.iter().flat_map(|(_, release)| &release.spec.values_from);
+    let references = stack.consumers.iter().flat_map(|release| &release.spec.values_from);
     references.filter(|input| input.names(&stack.output)).map(|input| input.key()).collect()
 }
 

@@ -1,20 +1,29 @@
 //! Owns a stack's status, and tells of its publishes.
 
+use std::time::{Duration, Instant};
+
 use super::current::Stack;
 use super::output::{Output, Written};
-use crate::api::{Failure, Input, OutputStatus, Reason, StackStatus};
-use crate::controller::events::Notice;
+use crate::api::{Failure, Input, OutputStatus, Reason, StackStatus, names};
+use crate::controller::events::{Notice, PAUSED};
 use crate::controller::reporter::{Reporter, timestamp};
 use crate::controller::runner::Interrupt;
+use crate::plan::changes::first_few;
 use crate::plan::status::{self, Findings, Publication};
-use crate::plan::{Hold, signal};
+use crate::plan::{Hold, signal, vanished};
 use crate::render::Rendered;
+
+/// Most waits for Flux are over before this, and so cost no write of the status.
+const UNREPORTED_HOLD: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub struct StatusWriter {
     /// A publish waits here until a status holds all of it.
     unreported: Option<Publication>,
     warnings: Option<Vec<String>>,
+    /// A hold that has not been reported began then.
+    held_at: Option<Instant>,
+    signal_fails: bool,
 }
 
 impl StatusWriter {
@@ -25,6 +34,32 @@ impl StatusWriter {
     /// Gives what the last published result was made from.
     pub fn last_inputs<'a>(&'a self, stack: &'a Stack<'_>) -> &'a [Input] {
         self.unreported.as_ref().map_or(&stack.object.status.inputs, |it| &it.inputs)
+    }
+
+    pub fn last_generation(&self, stack: &Stack<'_>) -> Option<i64> {
+        let unreported = self.unreported.as_ref().map(|it| &it.output);
+        unreported.or(stack.object.status.output.as_ref()).map(|output| output.generation)
+    }
+
+    /// A release that refuses its signal is warned of once.
+    pub fn note_signal(&mut self, stack: &Stack<'_>, failure: Option<&Failure>) {
+        let refusal = failure.filter(|it| it.reason != Reason::ApiFailed);
+        if let (Some(refusal), false) =
+            (refusal, std::mem::replace(&mut self.signal_fails, refusal.is_some()))
+        {
+            stack.reporter().warn("SignalFailed", refusal.message.clone());
+        }
+    }
+
+    /// Gives the time until which a hold is not worth a write.
+    fn quiet_until(&mut self, stack: &Stack<'_>, hold: Option<&Hold>) -> Option<Instant> {
+        let stored = &stack.object.status;
+        let is_all_new = hold.is_some_and(|it| it.reason != vanished::REASON)
+            && stored.header.conditions.0.iter().all(|it| it.kind == names::READY && it.is_true())
+            && status::acknowledged(&stack.object) == *stored
+            && self.unreported.as_ref().is_none_or(|it| it.changed.is_none());
+        self.held_at = is_all_new.then(|| self.held_at.unwrap_or_else(Instant::now));
+        self.held_at.map(|at| at + UNREPORTED_HOLD).filter(|due| *due > Instant::now())
     }
 
     /// The output holds this result now.
@@ -62,6 +97,7 @@ impl StatusWriter {
         self.unreported = Some(Publication { output, digest, inputs: rendered.inputs, changed });
     }
 
+    /// Returns when to report again, if it has put that off.
     pub async fn report(
         &mut self,
         stack: &Stack<'_>,
@@ -69,13 +105,31 @@ impl StatusWriter {
         output: &Output,
         stale: &[String],
         triggered: &Result<Option<&str>, Failure>,
-    ) -> Result<(), Failure> {
+    ) -> Result<Option<Instant>, Failure> {
         self.warn_of_consumers(stack);
         let (mut hold, mut failure) = match decided {
             Ok(hold) => (hold.clone(), None),
             Err(Interrupt::Failed(failure)) => (None, Some(failure.clone())),
             Err(Interrupt::Wait(_)) => (None, None),
         };
+        if let Some(due) = self.quiet_until(stack, hold.as_ref()) {
+            return Ok(Some(due));
+        }
+        let paused = stack.consumers.iter().filter(|it| it.is_paused());
+        let paused = first_few(
+            Vec::from_iter(paused.map(|it| it.id.seen_from(&stack.id.namespace))).into_iter(),
+        )
+        .join(", ");
+        if let Some(hold) = hold.as_mut().filter(|_| !paused.is_empty()) {
+            hold.message = format!("{}; {paused} is paused until then", hold.message);
+            let known = stack.object.status.header.conditions.get(names::HELD);
+            if known.is_none_or(|it| !it.message.contains(&hold.message)) {
+                stack.reporter().inform(PAUSED, hold.message.clone());
+            }
+        } else if let Some(failure) = failure.as_mut().filter(|_| !paused.is_empty()) {
+            failure.message =
+                format!("{}; {paused} is paused until this is mended", failure.message);
+        }
         let message =
             hold.as_mut().map(|it| &mut it.message).or(failure.as_mut().map(|it| &mut it.message));
         if let Some(message) = message.filter(|_| output.is_lost(stack)) {
@@ -89,7 +143,7 @@ impl StatusWriter {
             failure: failure.as_ref().or(triggered.as_ref().err()),
             hold: hold.as_ref(),
             stale,
-            consumers: stack.consumers.iter().map(|(id, _)| id.name.clone()).collect(),
+            consumers: stack.consumers.iter().map(|it| it.id.name.clone()).collect(),
             has_output: output.token(stack).is_some(),
             triggered: triggered.as_ref().ok().copied().flatten(),
         };
@@ -107,13 +161,14 @@ impl StatusWriter {
             }
             Err(failure) => return Err(failure),
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Each warning is given once. After a restart, known consumers count as warned.
     fn warn_of_consumers(&mut self, stack: &Stack<'_>) {
         let (earlier, mut warnings) = (self.warnings.take(), Vec::new());
-        for consumer @ (id, release) in &stack.consumers {
+        for release in &stack.consumers {
+            let id = &release.id;
             for warning in
                 signal::warnings(&release.spec, &stack.output, stack.object.spec.output.key())
             {
@@ -124,7 +179,7 @@ impl StatusWriter {
                 };
                 if !is_known {
                     let reporter =
-                        Reporter { consumers: std::slice::from_ref(consumer), ..stack.reporter() };
+                        Reporter { consumers: std::slice::from_ref(release), ..stack.reporter() };
                     reporter.warn("ConsumerWarning", message.clone());
                 }
                 warnings.push(message);
@@ -134,8 +189,9 @@ impl StatusWriter {
     }
 }
 
-/// Reports on a stack that is suspended, or whose spec has this `problem`.
-pub async fn at_rest(stack: &Stack<'_>, problem: Option<&Failure>) -> Result<(), Failure> {
+/// Reports on a stack that is suspended, or whose spec cannot be read.
+pub async fn at_rest(stack: &Stack<'_>) -> Result<(), Failure> {
+    let problem = stack.problem.as_ref();
     let next = match problem {
         Some(_) => status::next(
             &stack.object,

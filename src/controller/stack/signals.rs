@@ -1,76 +1,52 @@
-//! Owns a stack's signals: tells every consumer and trigger of the output's token, once.
+//! Tells every consumer and trigger of the output's token, once.
 
 use std::collections::BTreeMap;
-
-use futures::{StreamExt, stream};
 
 use super::current::Stack;
 use crate::api::{Failure, ObjectId, Reason};
 use crate::cluster::Resource;
-use crate::controller::watches::Release;
+use crate::controller::pauses;
+use crate::plan::release::Release;
 use crate::plan::signal;
 
-const CONCURRENT_SIGNALS: usize = 8;
+/// Gives the annotation and the token of which a release has yet to be told. This compares two
+/// stored values, so a crash loses no signal.
+pub fn news(stack: &Stack<'_>, token: &str, release: &Release) -> Option<(String, String)> {
+    let annotation = signal::annotation(&stack.output);
+    (stack.object.spec.signals() && !release.was_told(&annotation, token))
+        .then(|| (annotation, token.to_owned()))
+}
 
+/// Tells a release of all its `news` in one patch, which also ends its pause if it `resumes`.
+pub async fn signal(
+    stack: &Stack<'_>,
+    release: &Release,
+    news: &[(String, String)],
+    resumes: bool,
+) -> Result<(), Failure> {
+    let (cx, annotations) = (stack.cx, signal::release_annotations(news));
+    if resumes {
+        pauses::resume(cx, release, &annotations).await?;
+    } else if !news.is_empty() {
+        cx.check_lease()?;
+        if let Err(error) = pauses::annotate(cx, release, &annotations).await {
+            let reason = if error.is_refusal() { Reason::TriggerFailed } else { Reason::ApiFailed };
+            return Err(Failure::new(reason, format!("cannot wake {}: {error}", release.id)));
+        }
+    }
+    if !news.is_empty() {
+        cx.metrics.signalled(&release.id.namespace);
+    }
+    Ok(())
+}
+
+/// Owns the token that each trigger's target was told of, so that one refusal repeats no other patch.
 #[derive(Default)]
-pub struct Signals {
-    token: String,
-    /// These releases were told of `token`. Each has its uid, and the version that the watch has yet to show.
-    signalled: Vec<(String, u64)>,
-    has_warned: bool,
-    /// This is the token that each trigger's target was told of, so that one refusal repeats no other patch.
+pub struct Triggers {
     triggered: BTreeMap<ObjectId, String>,
 }
 
-impl Signals {
-    pub async fn wake_releases(
-        &mut self,
-        stack: &Stack<'_>,
-        token: Option<&str>,
-    ) -> Result<(), Failure> {
-        let Some(token) = token.filter(|_| stack.object.spec.signals()) else { return Ok(()) };
-        if self.token != token {
-            (self.token, self.signalled, self.has_warned) = (token.to_owned(), Vec::new(), false);
-        }
-        let annotation = signal::annotation(&stack.output);
-        let was_told = |release: &Release| {
-            release.signals.iter().any(|told| told.0 == annotation && told.1 == token)
-                || self
-                    .signalled
-                    .iter()
-                    .any(|(uid, version)| *uid == release.uid && *version > release.version)
-        };
-        let untold = stack.consumers.iter().filter(|(_, release)| !was_told(release));
-        let untold: Vec<ObjectId> = untold.map(|(id, _)| id.clone()).collect();
-        if untold.is_empty() {
-            return Ok(());
-        }
-
-        let (cx, patch) = (stack.cx, &signal::release_patch(&annotation, token));
-        cx.check_lease()?;
-        let patches = stream::iter(untold).map(|id| async move {
-            (cx.api.merge_patch(&cx.watches.releases.store.path(&id), patch).await, id)
-        });
-        let mut outcome = Ok(());
-        for (answer, id) in patches.buffer_unordered(CONCURRENT_SIGNALS).collect::<Vec<_>>().await {
-            match answer {
-                Ok(patched) => {
-                    cx.metrics.signalled(&id.namespace);
-                    self.signalled.push((patched.metadata.uid.clone(), patched.version()));
-                }
-                Err(error) if error.is_not_found() => {}
-                Err(error) => {
-                    let message = format!("cannot wake {id}: {error}");
-                    if error.is_refusal() && !std::mem::replace(&mut self.has_warned, true) {
-                        stack.reporter().warn("SignalFailed", message.clone());
-                    }
-                    outcome = Err(Failure::new(Reason::ApiFailed, message));
-                }
-            }
-        }
-        outcome
-    }
-
+impl Triggers {
     /// Returns the token that all triggers now know of. `has_news` says whether a publish is still to be reported.
     pub async fn trigger<'t>(
         &mut self,

@@ -6,9 +6,9 @@ use std::time::Instant;
 use crate::api::flux::Kustomization;
 use crate::api::names;
 use crate::cluster::{Api, Change, Raw, Resource, Scope, Store, Watched};
-use crate::controller::index::Index;
+use crate::controller::index::{Index, Topic};
 use crate::controller::queue::Wake;
-use crate::plan::writer::KustomizationState;
+use crate::plan::kustomization::KustomizationState;
 
 impl Watched for KustomizationState {
     fn decode(raw: Raw, previous: Option<&Self>) -> Self {
@@ -24,8 +24,8 @@ impl Watched for KustomizationState {
 pub fn store(api: &Api, index: &Arc<Index>, scope: Scope) -> Arc<Store<KustomizationState>> {
     let index = index.clone();
     let listener = move |Change { id, old, new }: Change<'_, KustomizationState>| {
-        if old.map(KustomizationState::progress) != new.map(KustomizationState::progress) {
-            index.changed(id, Wake::Input);
+        if old.map(KustomizationState::milestone) != new.map(KustomizationState::milestone) {
+            index.changed(Topic::Progress(id.clone()), Wake::Input);
         }
     };
     Store::new(api, Resource::known(names::KUSTOMIZATION), scope, Box::new(listener))

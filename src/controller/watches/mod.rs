@@ -12,15 +12,15 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 pub use progress::Progress;
-pub use releases::{Consumer, Release};
-pub use sources::SourceState;
+pub use releases::Consumer;
 
 use super::index::{Index, Interest, Topic};
 use super::queue::Wake;
 use crate::api::{Meta, SetSpec, SetStatus, SourceKind, StackSpec, StackStatus, flux, names};
 use crate::artifact::{Artifacts, Fetcher, Hosts};
 use crate::cluster::{Api, Change, Decoded, Listener, Resource, Scope, Store, Watch};
-use crate::plan::writer::KustomizationState;
+use crate::plan::kustomization::KustomizationState;
+use crate::plan::source::{GeneratorState, SourceState};
 
 pub type WatchedStack = Decoded<StackSpec, StackStatus>;
 pub type WatchedSet = Decoded<SetSpec, SetStatus>;
@@ -29,6 +29,7 @@ pub struct Watches {
     pub stacks: Arc<Store<WatchedStack>>,
     pub sets: Arc<Store<WatchedSet>>,
     pub kustomizations: Arc<Store<KustomizationState>>,
+    pub generators: Arc<Store<GeneratorState>>,
     pub releases: releases::Releases,
     pub artifacts: Arc<Artifacts>,
     pub contents: contents::Contents,
@@ -62,14 +63,21 @@ impl Watches {
             (kind, Store::new(api, Resource::known(kind), scope(), object_listener(index.clone())))
         });
         let unused = Arc::<unused::UnusedOutputs>::default();
+        let releases = releases::Releases::new(api, scope(), index.clone(), unused.clone());
         let (stacks, sets) =
             (Resource::known(names::VALUE_STACK), Resource::known(names::VALUE_STACK_SET));
         Self {
-            stacks: Store::new(api, stacks, shard.clone(), stack_listener(index.clone())),
+            stacks: Store::new(
+                api,
+                stacks,
+                shard.clone(),
+                stack_listener(index.clone(), releases.clone()),
+            ),
             sets: Store::new(api, sets, shard.clone(), set_listener(index.clone())),
-            releases: releases::Releases::new(api, scope(), index.clone(), unused.clone()),
+            releases,
             as_account: as_account::AccountWatches::new(api, index),
             progress: progress::ProgressBoard::new(index.clone()),
+            generators: sources::generators(api, index, scope()),
             sources: sources.into(),
             objects: objects.into(),
             kustomizations,
@@ -89,7 +97,11 @@ impl Watches {
         let objects = self.objects.values().map(Watch::start);
         sources
             .chain(objects)
-            .chain([Watch::start(&self.kustomizations), Watch::start(&self.sets)])
+            .chain([
+                Watch::start(&self.kustomizations),
+                Watch::start(&self.sets),
+                Watch::start(&self.generators),
+            ])
             .collect()
     }
 
@@ -111,7 +123,7 @@ fn object_listener(index: Arc<Index>) -> Listener<Meta> {
     })
 }
 
-fn stack_listener(index: Arc<Index>) -> Listener<WatchedStack> {
+fn stack_listener(index: Arc<Index>, releases: releases::Releases) -> Listener<WatchedStack> {
     Box::new(move |change| {
         let (Change { id, old, new }, wake) = (&change, own_wake(&change));
         if wake == Wake::Edit {
@@ -119,6 +131,7 @@ fn stack_listener(index: Arc<Index>) -> Listener<WatchedStack> {
             // No pass renews it, since a pass may have an older spec.
             if let Some(old) = old {
                 index.unsubscribe(id, &old.object.output_id(), &Interest::Output);
+                releases.review_paused(&old.object.output_id());
             }
             if let Some(new) = new {
                 index.subscribe(id, &new.object.output_id(), Interest::Output);

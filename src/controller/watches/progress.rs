@@ -1,4 +1,4 @@
-//! How far each set has got. A set's stacks wait for it as others do for a Kustomization.
+//! How far each stack and set has got, for the stacks that are built on it or come after it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -7,22 +7,32 @@ use std::time::Instant;
 use parking_lot::Mutex;
 
 use crate::api::ObjectId;
-use crate::controller::index::Index;
+use crate::controller::index::{Index, Topic};
 use crate::controller::queue::Wake;
+use crate::plan::writers::Applied;
 
-/// What came of a set's latest pass.
+/// What came of the latest pass.
+#[derive(Clone, Default, PartialEq)]
 pub struct Progress {
-    pub as_of: Instant,
-    /// The set last wrote an object then.
+    /// It last wrote a change that a commit made then.
     pub applied_at: Option<Instant>,
-    pub revisions: HashMap<ObjectId, String>,
-    /// These objects are not as the rows have them. It is `None` if there were no rows to apply.
-    pub behind: Option<HashSet<ObjectId>>,
+    /// What it has written is right for these revisions. One is empty if it is right for none.
+    pub revisions: Vec<(ObjectId, String)>,
+    /// These are its own writers.
+    pub objects: Vec<Applied>,
+    /// It has a change that waits for Flux.
+    pub is_pending: bool,
+    /// It has not delivered a commit that its release's Kustomization has applied.
+    pub is_lagging: bool,
+    /// It cannot deliver at all.
+    pub is_stuck: bool,
+    /// These objects of a set are not as its rows have them.
+    pub behind: HashSet<ObjectId>,
 }
 
 pub struct ProgressBoard {
     index: Arc<Index>,
-    progress: Mutex<HashMap<ObjectId, Arc<Progress>>>,
+    progress: Mutex<HashMap<ObjectId, (Instant, Arc<Progress>)>>,
 }
 
 impl ProgressBoard {
@@ -30,16 +40,25 @@ impl ProgressBoard {
         Self { index, progress: Mutex::default() }
     }
 
-    pub fn get(&self, set: &ObjectId) -> Option<Arc<Progress>> {
-        self.progress.lock().get(set).cloned()
+    pub fn get(&self, id: &ObjectId) -> Option<Arc<Progress>> {
+        self.progress.lock().get(id).map(|(_, progress)| progress.clone())
     }
 
-    /// Wakes those who wait for the set. `None` means that it is gone.
-    pub fn record(&self, set: &ObjectId, progress: Option<Progress>) {
-        match progress {
-            Some(progress) => self.progress.lock().insert(set.clone(), Arc::new(progress)),
-            None => self.progress.lock().remove(set),
-        };
-        self.index.changed(set, Wake::Input);
+    pub fn as_of(&self, id: &ObjectId) -> Option<Instant> {
+        self.progress.lock().get(id).map(|(as_of, _)| *as_of)
+    }
+
+    /// Wakes those who wait for it, if anything is new.
+    pub fn record(&self, id: &ObjectId, as_of: Instant, progress: Progress) {
+        let progress = Arc::new(progress);
+        let earlier = self.progress.lock().insert(id.clone(), (as_of, progress.clone()));
+        if earlier.is_none_or(|(_, earlier)| earlier != progress) {
+            self.index.changed(Topic::Progress(id.clone()), Wake::Input);
+        }
+    }
+
+    pub fn forget(&self, id: &ObjectId) {
+        self.progress.lock().remove(id);
+        self.index.changed(Topic::Progress(id.clone()), Wake::Input);
     }
 }

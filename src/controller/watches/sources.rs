@@ -1,51 +1,31 @@
-//! Flux's sources. A new artifact wakes only the readers whose files it changes.
+//! Flux's sources and ArtifactGenerators. A new artifact wakes only the readers whose files it changes.
 
-use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::api::flux::{Artifact, Availability, SourceStatus};
-use crate::api::{Meta, ObjectId, names};
+use crate::api::{ObjectId, names};
 use crate::artifact::{Artifacts, Observer, Snapshot};
-use crate::cluster::{Change, Listener, Raw, Store, Watched};
-use crate::controller::index::Index;
+use crate::cluster::{Api, Change, Listener, Raw, Resource, Scope, Store, Watched};
+use crate::controller::index::{Index, Topic};
 use crate::controller::queue::Wake;
 use crate::files::Pattern;
-use crate::plan::writer::KustomizationState;
+use crate::plan::kustomization::KustomizationState;
+use crate::plan::source::{GeneratorState, SourceState};
 
-/// A Kustomization may be this many artifacts behind its source and still be followed.
-const RECENT_ARTIFACTS: usize = 8;
-
-pub struct SourceState {
-    pub meta: Arc<Meta>,
-    pub availability: Availability,
-    /// It last had a usable artifact then.
-    pub usable_at: Instant,
-    /// These are its latest artifacts, newest first.
-    pub recent: VecDeque<Artifact>,
-}
-
-impl SourceState {
-    pub fn artifact(&self) -> Option<&Artifact> {
-        self.recent.front().filter(|_| !matches!(self.availability, Availability::Unusable { .. }))
-    }
-}
+/// The files of this many artifacts are kept for writers that are about to apply them.
+const KEPT_ARTIFACTS: usize = 8;
 
 impl Watched for SourceState {
     fn decode(raw: Raw, previous: Option<&Self>) -> Self {
-        let status: SourceStatus = raw.status().unwrap_or_default();
-        let availability = Availability::of(raw.metadata.generation, &status);
-        let previous = previous.filter(|previous| previous.meta.uid == raw.metadata.uid);
-        let mut recent = previous.map(|previous| previous.recent.clone()).unwrap_or_default();
-        if let Some(artifact) = status.artifact {
-            recent.retain(|known| known.revision != artifact.revision);
-            recent.push_front(artifact);
-            recent.truncate(RECENT_ARTIFACTS);
-        }
-        let usable_at = previous
-            .filter(|previous| previous.artifact().is_none())
-            .map_or_else(Instant::now, |previous| previous.usable_at);
-        Self { meta: Arc::new(raw.metadata.slim()), availability, usable_at, recent }
+        let mut source = raw.object();
+        source.metadata = source.metadata.slim();
+        Self::new(source, previous, Instant::now())
+    }
+}
+
+impl Watched for GeneratorState {
+    fn decode(raw: Raw, previous: Option<&Self>) -> Self {
+        Self::new(raw.object(), previous)
     }
 }
 
@@ -73,23 +53,39 @@ pub fn listener(
         (&source.availability, source.meta.annotation(names::SHARE_WITH))
     }
     Box::new(move |Change { id, old, new }| {
-        let artifact = new.and_then(SourceState::artifact);
-        let is_new =
-            old.and_then(|old| old.recent.front()) != new.and_then(|new| new.recent.front());
-        if old.map(usability) != new.map(usability) {
+        let [before, now] = [old, new].map(|source| source?.recent.front());
+        let is_new = before.map(|it| &it.artifact) != now.map(|it| &it.artifact);
+        let is_usable_alike = old.map(usability) == new.map(usability);
+        if !is_usable_alike {
             index.changed(id, if is_new { Wake::Artifact } else { Wake::Input });
-        } else if let Some(artifact) = artifact.filter(|_| is_new && index.has_readers(id)) {
+        } else if let Some(artifact) =
+            new.and_then(SourceState::artifact).filter(|_| is_new && index.has_readers(id))
+        {
             artifacts.refresh(id, artifact);
         }
+        if !is_usable_alike || before.map(Arc::as_ptr) != now.map(Arc::as_ptr) {
+            index.changed(Topic::Progress(id.clone()), Wake::Input);
+        }
         if is_new && old.is_some() {
-            // Earlier artifacts serve only stacks that follow a Kustomization which is behind.
-            let followers = kustomizations.find_all(|it| {
-                let reference = &it.object.spec.source_ref;
-                reference.name == id.name && reference.id(&it.object.metadata.namespace) == *id
+            // Earlier artifacts serve only stacks whose Kustomizations are behind.
+            let writers = kustomizations.find_all(|_| true);
+            let latest = if writers.is_empty() { 1 } else { KEPT_ARTIFACTS };
+            let recent =
+                new.into_iter().flat_map(|new| &new.recent).map(|it| &it.artifact).enumerate();
+            let kept = recent.filter(|(age, it)| {
+                *age < latest || writers.iter().any(|(_, writer)| writer.applied == it.revision)
             });
-            let recent = new.into_iter().flat_map(|new| &new.recent);
-            let kept = recent.take(if followers.is_empty() { 1 } else { usize::MAX });
-            artifacts.keep_only(id, &kept.map(|kept| kept.digest.as_str()).collect::<Vec<_>>());
+            artifacts.keep_only(id, &kept.map(|(_, it)| it.digest.as_str()).collect::<Vec<_>>());
         }
     })
+}
+
+pub fn generators(api: &Api, index: &Arc<Index>, scope: Scope) -> Arc<Store<GeneratorState>> {
+    let index = index.clone();
+    let listener = move |Change { id, old, new }: Change<'_, GeneratorState>| {
+        if old.map(GeneratorState::latest) != new.map(GeneratorState::latest) {
+            index.changed(Topic::Progress(id.clone()), Wake::Input);
+        }
+    };
+    Store::new(api, Resource::known(names::ARTIFACT_GENERATOR), scope, Box::new(listener))
 }

@@ -92,7 +92,6 @@ impl Webhook {
     }
 
     /// Resolves when the state may have changed. A change while nobody waits wakes the next caller.
-    #[allow(dead_code)]
     pub async fn changed(&self) {
         self.state_changed.notified().await;
     }

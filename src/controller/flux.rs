@@ -1,0 +1,128 @@
+//! Flux's objects as a pass sees them, and the writers' rest that follows from them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+use std::time::Instant;
+
+use futures::future::try_join_all;
+use parking_lot::Mutex;
+
+use super::context::Context;
+use super::index::{Interest, Topic};
+use super::inputs::Seen;
+use crate::api::{Failure, ObjectId, SourceKind};
+use crate::plan::Flux;
+use crate::plan::kustomization::KustomizationState;
+use crate::plan::rest::{self, EditCommits, ReadSource, Rest, Survey};
+use crate::plan::source::{GeneratorState, Record, SourceState};
+
+/// Whoever looks at an object through this is woken by its progress.
+pub struct FluxView<'a> {
+    cx: &'a Context,
+    who: Option<&'a ObjectId>,
+    kustomizations: Mutex<HashSet<ObjectId>>,
+}
+
+impl<'a> FluxView<'a> {
+    pub fn new(cx: &'a Context, who: Option<&'a ObjectId>) -> Self {
+        Self { cx, who, kustomizations: Mutex::default() }
+    }
+
+    pub fn follow(&self, id: &ObjectId) {
+        self.subscribe(Topic::Progress(id.clone()));
+    }
+
+    /// Whether one of valfold's objects has a pass to come. If so, the end of that pass wakes the viewer.
+    pub fn awaits_pass(&self, id: &ObjectId) -> bool {
+        let is_outstanding = || self.cx.index.queue(&id.kind).is_outstanding(id);
+        is_outstanding() && {
+            self.subscribe(Topic::Pass(id.clone()));
+            is_outstanding()
+        }
+    }
+
+    fn subscribe(&self, topic: Topic) {
+        if let Some(who) = self.who {
+            self.cx.index.subscribe(who, topic, Interest::Beside);
+        }
+    }
+
+    /// Judges the survey by Kustomizations that the API server has confirmed. This must be a pass's
+    /// last read, since Flux records each step before it edits anything.
+    pub async fn rest(
+        &self,
+        survey: &Survey,
+        known: &mut EditCommits,
+        as_of: Instant,
+    ) -> Result<Rest, Failure> {
+        if survey.objects.is_empty() && survey.producers.is_empty() && survey.sources.len() < 2 {
+            return Ok(Rest::unguarded());
+        }
+        let (started, mut confirmed) = (Instant::now(), HashSet::new());
+        let has_edits = survey.objects.iter().any(|it| it.edited_at.is_some());
+        loop {
+            let mut commits = known.clone();
+            let rest = rest::rest(self, survey, &mut commits, Instant::now());
+            let open: Vec<_> = self.kustomizations.lock().difference(&confirmed).cloned().collect();
+            if open.is_empty() {
+                *known = commits;
+                return Ok(rest);
+            }
+            let reads = open.iter().map(|id| async move {
+                let is_editor = has_edits
+                    && survey.objects.iter().any(|it| it.by == *id && it.edited_at.is_some());
+                let found = self
+                    .cx
+                    .watches
+                    .kustomizations
+                    .read(id, if is_editor { started } else { as_of })
+                    .await;
+                found.map_err(|error| error.failure(format_args!("read {id}")))
+            });
+            try_join_all(reads).await?;
+            confirmed.extend(open);
+        }
+    }
+
+    /// Describes a source that was read for the survey.
+    pub fn read_source(&self, id: &ObjectId, newest: &Record, seen: &Seen) -> ReadSource {
+        let recent =
+            self.source(id).filter(|_| seen.download_hold.is_some()).map(|it| it.recent.clone());
+        let digests = recent.into_iter().flatten().map(|it| it.artifact.digest.clone());
+        let late =
+            digests.filter(|digest| self.cx.watches.artifacts.files(id, digest, &[]).is_none());
+        ReadSource {
+            id: id.clone(),
+            newest: newest.artifact.clone(),
+            published: Vec::new(),
+            late: late.collect(),
+        }
+    }
+}
+
+impl Flux for FluxView<'_> {
+    fn kustomization(&self, id: &ObjectId) -> Option<Arc<KustomizationState>> {
+        if self.cx.sees(&id.namespace) && self.kustomizations.lock().insert(id.clone()) {
+            self.follow(id);
+        }
+        self.cx.watches.kustomizations.get(id)
+    }
+
+    fn waiting_kustomizations(&self) -> Vec<Arc<KustomizationState>> {
+        let found = self.cx.watches.kustomizations.find_all(|it| {
+            let spec = &it.object.spec;
+            spec.wait || !spec.health_checks.is_empty() || !spec.depends_on.is_empty()
+        });
+        found.into_iter().map(|(_, state)| state).collect()
+    }
+
+    fn source(&self, id: &ObjectId) -> Option<Arc<SourceState>> {
+        self.follow(id);
+        SourceKind::is_flux(&id.kind).then(|| self.cx.watches.sources(&id.kind).get(id)).flatten()
+    }
+
+    fn generator(&self, id: &ObjectId) -> Option<Arc<GeneratorState>> {
+        self.follow(id);
+        self.cx.watches.generators.get(id)
+    }
+}

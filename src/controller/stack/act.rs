@@ -1,0 +1,218 @@
+//! Carries out a group's plan: pauses, then outputs, then signals.
+
+use std::time::Instant;
+
+use futures::{StreamExt, stream};
+
+use super::member::{CONCURRENT_MEMBERS, Group, Member, StackState, Verdict};
+use super::output::Written;
+use super::{report, signals};
+use crate::api::{Failure, Reason};
+use crate::controller::queue::Wake;
+use crate::controller::runner::Interrupt;
+use crate::controller::watches::{Consumer, Progress};
+use crate::controller::{graph, pauses};
+use crate::plan::group::{Actions, Observed, ReleaseAction, StackAction, Which, may_be_half_way};
+use crate::plan::writers::Applied;
+use crate::plan::{Hold, vanished};
+
+type Decided = Result<Option<Hold>, Interrupt>;
+
+pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Actions) {
+    let cx = group.own().stack.cx;
+    let to_pause = group
+        .releases
+        .iter()
+        .zip(&actions.releases)
+        .filter(|(it, action)| **action == ReleaseAction::Pause && !it.is_paused());
+    let pausing: Vec<_> = to_pause.map(|(release, _)| pauses::pause(cx, release)).collect();
+    if let Err(failure) = all(pausing).await.into_iter().collect::<Result<(), _>>() {
+        return stop(group, failure.into()).await;
+    }
+
+    let mut writes = Vec::new();
+    for (member, action) in group.members.iter_mut().zip(&actions.stacks) {
+        writes.push(write(member, action, observed));
+    }
+    let decided = all(writes).await;
+    // If only some of a release's outputs could be written, it must not see those yet.
+    for (facts, action) in observed.releases.iter().zip(&mut actions.releases) {
+        let has_failed = |at: &usize| {
+            decided[*at].is_err() && matches!(actions.stacks[*at], StackAction::Publish(..))
+        };
+        if facts.stacks.iter().any(has_failed) && *action == ReleaseAction::Signal {
+            *action = ReleaseAction::Withhold;
+        }
+    }
+
+    let to_signal = group
+        .releases
+        .iter()
+        .zip(&actions.releases)
+        .filter(|(_, action)| **action == ReleaseAction::Signal);
+    let signalling: Vec<_> = to_signal.map(|(release, _)| signal(group, release, true)).collect();
+    let signal_failure = all(signalling).await.into_iter().find_map(Result::err);
+    let own = &group.own().stack;
+    if let Some(hold) = observed
+        .rest
+        .given_up
+        .as_ref()
+        .filter(|_| actions.releases.contains(&ReleaseAction::Signal))
+    {
+        own.reporter().warn(
+            "WaitGivenUp",
+            format!("a health check needs the release, so valfold stopped {}", hold.message),
+        );
+    }
+    let is_waiting = decided.iter().any(|it| !matches!(it, Ok(None)))
+        || actions.releases.iter().any(|it| *it != ReleaseAction::Signal);
+    if !is_waiting {
+        cx.index.stop_waiting(&own.id);
+    }
+    for (index, decided) in decided.into_iter().enumerate() {
+        let is_concerned = index == group.own || group.members[index].is_changing();
+        if is_concerned {
+            conclude(&mut group.members[index], decided, actions.due, signal_failure.clone());
+        }
+    }
+}
+
+/// Nothing can be decided yet. The pass's own output is still kept at its last published bytes.
+pub async fn stop(group: &mut Group<'_>, interrupt: Interrupt) {
+    let member = &mut group.members[group.own];
+    let (decided, is_repaired) = repair(member, Err(interrupt)).await;
+    let untold: Vec<_> = member.untold().filter(|_| is_repaired).cloned().collect();
+    let signalling: Vec<_> = untold.iter().map(|release| signal(group, release, false)).collect();
+    let signal_failure = all(signalling).await.into_iter().find_map(Result::err);
+    conclude(&mut group.members[group.own], decided, None, signal_failure);
+}
+
+async fn all<T>(work: Vec<impl Future<Output = T>>) -> Vec<T> {
+    stream::iter(work).buffered(CONCURRENT_MEMBERS).collect().await
+}
+
+async fn write(member: &mut Member<'_>, action: &StackAction, observed: &Observed) -> Decided {
+    let decided = match action {
+        StackAction::Publish(which, hold) => publish(member, *which).await.map(|()| hold.clone()),
+        StackAction::Hold(hold) => Ok(Some(hold.clone())),
+        StackAction::Fail(failure) => Err(failure.clone().into()),
+    };
+    let is_published = decided.is_ok() && matches!(action, StackAction::Publish(..));
+    let decided = if is_published { decided } else { repair(member, decided).await.0 };
+    if !matches!(decided, Err(Interrupt::Wait(_))) {
+        announce(member, action, observed);
+    }
+    decided
+}
+
+async fn publish(member: &mut Member<'_>, which: Which) -> Result<(), Interrupt> {
+    let Member { stack, state, newest, pinned } = member;
+    let StackState { reading: reader, output, status, .. } = &mut **state;
+    let reading = pinned.as_mut().filter(|_| which == Which::Pinned).unwrap_or(newest);
+    let Some(rendered) = reading.rendered.take() else { return Ok(()) };
+    let written = output.publish(stack, &rendered).await?;
+    let is_by_hand = matches!(&reading.candidate, Some(Ok(it)) if it.is_by_hand);
+    reader.note_publish(reading, stack.as_of, matches!(written, Written::Changed(_)), is_by_hand);
+    status.published(stack, rendered, written, output.token(stack));
+    Ok(())
+}
+
+/// It also says whether it wrote.
+async fn repair(member: &mut Member<'_>, decided: Decided) -> (Decided, bool) {
+    let (stack, output) = (&member.stack, &mut member.state.output);
+    match output.repair(stack, !matches!(decided, Err(Interrupt::Wait(_)))).await {
+        Ok(true) => {
+            report::repaired(stack, output.token(stack));
+            (decided, true)
+        }
+        Ok(false) => (decided, false),
+        Err(interrupt) => (Err(interrupt), false),
+    }
+}
+
+async fn signal(group: &Group<'_>, release: &Consumer, may_resume: bool) -> Result<(), Failure> {
+    let stack = &group.own().stack;
+    let members =
+        group.members.iter().filter(|it| release.inputs().any(|input| input == it.stack.output));
+    let news: Vec<_> = members.filter_map(|member| member.news_for(release)).collect();
+    // A stack that does not wait for Flux leaves the pause to those that do.
+    let resumes = may_resume
+        && release.is_paused()
+        && (group.waits() || graph::stacks_of(stack.cx, release).is_empty());
+    signals::signal(stack, release, &news, resumes).await
+}
+
+/// Tells the webhook, and the stacks that come after this one, how far it has got.
+fn announce(member: &Member<'_>, action: &StackAction, observed: &Observed) {
+    let (stack, rest) = (&member.stack, &observed.rest);
+    let (which, hold) = match action {
+        StackAction::Publish(which, hold) => (Some(*which), hold.as_ref()),
+        StackAction::Hold(hold) => (None, Some(hold)),
+        StackAction::Fail(_) => (None, None),
+    };
+    let reading = member
+        .pinned
+        .as_ref()
+        .filter(|_| which == Some(Which::Pinned) && hold.is_some())
+        .unwrap_or(&member.newest);
+    let revision =
+        |revision: &String| if which.is_some() { revision.clone() } else { String::new() };
+    let is_vanished = hold.is_some_and(|it| it.reason == vanished::REASON);
+    let is_changing = member.newest.candidate.as_ref().is_some_and(may_be_half_way);
+    let progress = Progress {
+        applied_at: member.state.reading.applied_at(),
+        revisions: reading
+            .seen
+            .artifacts
+            .iter()
+            .map(|(id, it)| (id.clone(), revision(&it.artifact.revision)))
+            .collect(),
+        objects: member
+            .newest
+            .objects
+            .iter()
+            .map(|it| Applied { edited_at: it.edited_at.filter(|_| which.is_none()), ..it.clone() })
+            .collect(),
+        is_pending: is_changing && !is_vanished && !matches!(action, StackAction::Publish(_, None)),
+        is_lagging: is_changing && (which.is_none() || rest.lagging.is_some()),
+        is_stuck: is_vanished || matches!(action, StackAction::Fail(_)),
+        ..Progress::default()
+    };
+    let board = &stack.cx.watches.progress;
+    if progress.is_pending && !board.get(&stack.id).is_some_and(|it| it.is_pending) {
+        // Their releases may have to be paused before this stack can publish.
+        stack
+            .cx
+            .index
+            .readers(&stack.output)
+            .iter()
+            .for_each(|reader| stack.cx.index.wake(reader, Wake::Input));
+    }
+    board.record(&stack.id, stack.as_of, progress);
+}
+
+fn conclude(
+    member: &mut Member<'_>,
+    decided: Decided,
+    due: Option<Instant>,
+    signal_failure: Option<Failure>,
+) {
+    let stack = &mut member.stack;
+    let due = if let Err(Interrupt::Wait(due)) = &decided { *due } else { due };
+    if !matches!(&decided, Err(Interrupt::Wait(_)))
+        && !matches!(&decided, Err(Interrupt::Failed(it)) if it.reason == Reason::ApiFailed)
+    {
+        stack.cx.index.prune(&stack.id);
+    }
+    // A release that came during the pass is left for the next.
+    let current = |seen: &Consumer| stack.cx.watches.releases.store.get(&seen.id);
+    stack.consumers = stack.consumers.iter().filter_map(current).collect();
+    let untold = member.untold().map(|it| it.id.clone()).collect();
+    member.state.verdict = Some(Verdict {
+        changed_at: member.stack.wakes.changed_at,
+        due,
+        decided,
+        signal_failure,
+        untold,
+    });
+}

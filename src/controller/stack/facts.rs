@@ -1,0 +1,249 @@
+//! Gathers the facts that a group's plan is made from.
+
+use std::time::Instant;
+
+use futures::{StreamExt, stream};
+
+use super::member::{CONCURRENT_MEMBERS, Group, Member, StackState};
+use super::{order, survey};
+use crate::api::flux::Artifact;
+use crate::api::{Failure, ObjectId, Reason, names};
+use crate::controller::flux::FluxView;
+use crate::controller::pauses;
+use crate::controller::queue::Wake;
+use crate::controller::runner::Interrupt;
+use crate::controller::watches::{Consumer, Progress};
+use crate::controller::webhook::WebhookState;
+use crate::plan::group::{Candidate, Chart, Checks, Observed, ReleaseFacts, StackFacts};
+use crate::plan::rest::{Check, Rest};
+use crate::plan::writers::{self, Writer};
+use crate::plan::{Flux, Hold, set};
+
+pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Observed, Interrupt> {
+    let unread = group.members.iter().filter(|it| it.newest.candidate.is_none());
+    if let Some(due) = unread.map(|it| it.newest.due).max() {
+        return Err(Interrupt::Wait(due));
+    }
+    let cx = group.own().stack.cx;
+    let is_forced = group.members.iter().any(Member::is_forced);
+    let is_active = !group.releases.is_empty() || group.members.iter().any(Member::is_changing);
+    let mut releases: Vec<_> =
+        group.releases.iter().map(|release| release_facts(flux, group, release)).collect();
+    let mut writing = Writing { rest: Rest::unguarded(), ..Writing::default() };
+    if is_active && group.waits() && !is_forced {
+        writing = ask_writers(flux, group, &mut releases).await?;
+    }
+    if let Some(pins) = &writing.rest.pins {
+        let mut readings = Vec::new();
+        for member in &mut group.members {
+            readings.push(read_pinned(member, pins));
+        }
+        let outcomes: Vec<_> =
+            stream::iter(readings).buffer_unordered(CONCURRENT_MEMBERS).collect().await;
+        outcomes.into_iter().collect::<Result<(), _>>()?;
+    }
+    Ok(Observed {
+        as_of: group.as_of,
+        stacks: group.members.iter().map(|member| stack_facts(flux, member, &writing)).collect(),
+        releases: releases.into_iter().map(|(facts, _)| facts).collect(),
+        has_edits: writing.has_edits,
+        rest: writing.rest,
+        webhook_works: cx.webhook.state() == WebhookState::Reachable,
+    })
+}
+
+/// How a group's writers stand.
+#[derive(Default)]
+struct Writing {
+    rest: Rest,
+    has_edits: bool,
+    producer_is_busy: bool,
+    producer_hold: Option<Hold>,
+}
+
+async fn ask_writers(
+    flux: &FluxView<'_>,
+    group: &mut Group<'_>,
+    releases: &mut [(ReleaseFacts, Option<Instant>)],
+) -> Result<Writing, Interrupt> {
+    // A Kustomization may have edited any member, so each must be as new as its inputs.
+    for member in group.members.iter().filter(|it| {
+        group.members.len() > 1
+            || it.is_changing()
+            || group.releases.iter().any(|it| it.is_paused())
+    }) {
+        member.stack.confirm().await?;
+    }
+    let mut commits = std::mem::take(&mut group.members[0].state.edit_commits);
+    let (surveyor, charts) = survey::survey(flux, group).await?;
+    let survey::Surveyor { mut survey, producers, .. } = surveyor;
+    for (((facts, started_at), release), chart) in
+        releases.iter_mut().zip(&group.releases).zip(charts)
+    {
+        facts.chart = chart;
+        order::add_dependencies(flux, group, release, facts);
+        if let Some(started_at) = started_at.filter(|_| facts.is_paused) {
+            let may_be_skipped =
+                facts.checks == Checks::Outdated && !facts.has_paused_edit && chart == Chart::Same;
+            let others = survey
+                .check
+                .filter(|it| !it.may_be_skipped && (may_be_skipped || it.started_at < started_at));
+            survey.check = others.or(Some(Check { started_at, may_be_skipped }));
+        }
+    }
+    let mut rest = flux.rest(&survey, &mut commits, group.as_of).await?;
+    let arrivals = group
+        .members
+        .iter()
+        .flat_map(|it| it.newest.seen.artifacts.values())
+        .map(|it| it.arrived_at);
+    let horizon = arrivals.max().max(rest.applied_at);
+    let is_related = |progress: &Progress| {
+        !rest.vouched.is_empty()
+            || progress.revisions.iter().any(|(id, _)| survey.sources.iter().any(|it| it.id == *id))
+    };
+    let mut writing = Writing {
+        has_edits: survey.objects.iter().any(|it| it.edited_at.is_some())
+            || survey.producers.iter().any(|it| it.edited_at.is_some()),
+        producer_hold: producers
+            .iter()
+            .find_map(|(id, it)| producer_hold(group, id, it, is_related(it))),
+        ..Writing::default()
+    };
+    let cx = group.own().stack.cx;
+    for (id, progress) in
+        producers.iter().filter(|(_, it)| !it.revisions.is_empty() || rest.applied_at.is_some())
+    {
+        // A commit that touches none of its files does not wake it.
+        if cx.watches.progress.as_of(id) < horizon && !flux.awaits_pass(id) {
+            cx.index.wake(id, Wake::Input);
+        }
+        writing.producer_is_busy |=
+            flux.awaits_pass(id) || cx.watches.progress.get(id).as_ref() != Some(progress);
+    }
+    rest.applied_at =
+        producers.iter().map(|(_, it)| it.applied_at).fold(rest.applied_at, Option::max);
+    group.members[0].state.edit_commits = commits;
+    Ok(Writing { rest, ..writing })
+}
+
+fn producer_hold(
+    group: &Group<'_>,
+    id: &ObjectId,
+    progress: &Progress,
+    is_related: bool,
+) -> Option<Hold> {
+    if id.kind == names::VALUE_STACK_SET {
+        let mut ours = group
+            .members
+            .iter()
+            .map(|it| &it.stack.id)
+            .chain(group.releases.iter().map(|it| &it.id));
+        return (is_related && (progress.is_stuck || ours.any(|it| progress.behind.contains(it))))
+            .then(|| set::stack_hold(id));
+    }
+    let message = format!("waiting for {id}, whose output this stack reads; look at its status");
+    progress.is_stuck.then_some(Hold { reason: "WaitingForStack", message })
+}
+
+/// It also says when the health checks began, if some are running.
+fn release_facts(
+    flux: &FluxView<'_>,
+    group: &Group<'_>,
+    release: &Consumer,
+) -> (ReleaseFacts, Option<Instant>) {
+    let cx = group.own().stack.cx;
+    let may_pause = group.waits() && pauses::may_pause(cx, release);
+    let applier =
+        release.applied_by.as_ref().filter(|_| may_pause).and_then(|id| flux.kustomization(id));
+    let applier_is_applying = applier.is_some_and(|it| it.is_applying());
+    let checkers = if may_pause {
+        writers::checkers(flux, &release.id, release.applied_by.as_ref())
+    } else {
+        Vec::new()
+    };
+    let running = checkers.iter().filter(|it| it.is_checking()).min_by_key(|it| it.applied_at);
+    let checks = match running {
+        Some(it) if it.has_new_spec() || Writer::of_kustomization(flux, it, None).has_more => {
+            Checks::Outdated
+        }
+        Some(_) => Checks::Running,
+        None if applier_is_applying && !checkers.is_empty() => Checks::Coming,
+        None => Checks::None,
+    };
+    let feeds = |member: &Member<'_>| release.inputs().any(|input| input == member.stack.output);
+    let facts = ReleaseFacts {
+        stacks: (0..group.members.len()).filter(|at| feeds(&group.members[*at])).collect(),
+        applied_by: release.applied_by.clone(),
+        is_paused: release.is_paused(),
+        has_paused_edit: release.has_paused_edit(),
+        is_untold: group.members.iter().any(|it| feeds(it) && it.news_for(release).is_some()),
+        applier_is_applying,
+        may_pause,
+        checks,
+        ..ReleaseFacts::default()
+    };
+    (facts, running.map(|it| it.applied_at))
+}
+
+/// Renders the member again if it reads a pinned source, and gets ready to write.
+async fn read_pinned(
+    member: &mut Member<'_>,
+    pins: &[(ObjectId, Artifact)],
+) -> Result<(), Interrupt> {
+    let is_changing = member.is_changing();
+    let StackState { reading, output, status, .. } = &mut *member.state;
+    if pins.iter().any(|(id, _)| member.newest.seen.artifacts.contains_key(id)) {
+        let pinned = reading.read(&member.stack, output, status, pins).await;
+        // The writers were asked about the objects as the first reading had them.
+        let is_alike = pinned
+            .objects
+            .iter()
+            .all(|it| it.edited_at.is_none() || member.newest.objects.contains(it));
+        if !is_alike && member.stack.latest_wakes().edited_at > member.stack.wakes.edited_at {
+            return Err(Interrupt::Wait(None));
+        }
+        member.pinned = Some(pinned);
+    }
+    if is_changing && member.newest.rendered.is_some() {
+        output.recall(&member.stack).await?;
+    }
+    Ok(())
+}
+
+fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writing: &Writing) -> StackFacts {
+    let (stack, newest) = (&member.stack, &member.newest);
+    let result = newest
+        .candidate
+        .clone()
+        .unwrap_or_else(|| Err(Failure::new(Reason::ApiFailed, "the stack was not read")));
+    let pinned = match &member.pinned {
+        // Flux deletes an artifact soon after the next one comes.
+        Some(pinned) => pinned
+            .candidate
+            .clone()
+            .filter(|it| !it.as_ref().is_err_and(|it| it.reason == Reason::ArtifactFailed))
+            .map(|result| {
+                let is_newest = pinned.rendered.as_ref().map(|it| &it.digest)
+                    == newest.rendered.as_ref().map(|it| &it.digest);
+                result.map(|candidate| Candidate { is_newest, ..candidate })
+            }),
+        None => writing.rest.pins.as_ref().map(|_| result.clone()),
+    };
+    StackFacts {
+        id: stack.id.clone(),
+        settle: stack.object.spec.settle,
+        removal_delay: stack.object.spec.removal_delay(),
+        unsettled: stack.latest_wakes().unsettled,
+        is_forced: member.is_forced(),
+        has_earlier_output: member.state.output.has_earlier(),
+        upstream_is_busy: writing.producer_is_busy
+            || newest.upstream.iter().any(|id| flux.awaits_pass(id)),
+        upstream_is_pending: newest.upstream_is_pending,
+        upstream_hold: writing.producer_hold.clone(),
+        is_torn: newest.seen.is_torn || member.pinned.as_ref().is_some_and(|it| it.seen.is_torn),
+        download_hold: newest.seen.download_hold.clone(),
+        newest: result,
+        pinned,
+    }
+}

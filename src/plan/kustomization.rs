@@ -1,0 +1,254 @@
+//! How far a Kustomization has got, told from the statuses that it has had.
+
+use std::time::Instant;
+
+use crate::api::flux::{self, Kustomization, KustomizationStatus};
+use crate::api::{Condition, ObjectId, names};
+
+const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
+const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
+const CHECKING: &str = "Running health checks for revision ";
+/// Flux records each step before it takes it, and writes no object in these.
+const PREPARING: [&str; 2] = ["Fetching manifests", "Building manifests"];
+
+pub struct KustomizationState {
+    pub id: ObjectId,
+    pub object: Kustomization,
+    /// It has applied the objects of this revision. It is empty if that cannot be told.
+    pub applied: String,
+    /// That run began then, and so read its source no later.
+    pub started_at: Instant,
+    pub applied_at: Instant,
+    /// That run had this generation of the spec. It is 0 if that cannot be told.
+    applied_generation: i64,
+    unfinished: Option<Unfinished>,
+}
+
+/// The runs that have begun since the last one that applied all its objects.
+#[derive(Clone, Copy)]
+struct Unfinished {
+    first_started_at: Instant,
+    last_started_at: Instant,
+    may_have_written: bool,
+}
+
+impl KustomizationState {
+    pub fn new(object: Kustomization, previous: Option<&Self>, now: Instant) -> Self {
+        let previous = previous.filter(|it| it.object.metadata.uid == object.metadata.uid);
+        let earlier = previous.map(|previous| (&previous.object.status, &*previous.applied));
+        let mut state = Self {
+            id: object.metadata.id(names::KUSTOMIZATION),
+            applied: applied_revision(&object.status, earlier).to_owned(),
+            started_at: previous.map_or(now, |it| it.started_at),
+            applied_at: previous.map_or(now, |it| it.applied_at),
+            applied_generation: previous
+                .map_or(object.status.observed_generation, |it| it.applied_generation),
+            unfinished: previous.and_then(|it| it.unfinished),
+            object,
+        };
+        match state.proof_of_apply().cloned() {
+            Some(proof) => state.finish(&proof, previous, now),
+            None if state.is_applying()
+                || state.object.status.last_attempted_revision != state.applied =>
+            {
+                state.go_on(previous, now)
+            }
+            None => {}
+        }
+        state
+    }
+
+    fn finish(&mut self, proof: &Condition, previous: Option<&Self>, now: Instant) {
+        let is_same_run = previous.is_some_and(|it| {
+            let ready_at = |it: &Self| {
+                it.object.status.conditions.ready().map(|it| it.last_transition_time.clone())
+            };
+            it.unfinished.is_none()
+                && it.applied == self.applied
+                && (it.is_checking() || ready_at(it) == ready_at(self))
+        });
+        if !is_same_run {
+            self.started_at = self.unfinished.take().map_or(now, |it| it.last_started_at);
+            self.applied_at = now;
+        }
+        self.applied_generation = proof.observed_generation;
+    }
+
+    fn go_on(&mut self, previous: Option<&Self>, now: Instant) {
+        let step = self.progress().map(|it| &*it.message);
+        let is_writing = step.is_some_and(|step| !PREPARING.iter().any(|it| step.starts_with(it)));
+        let begins = self.is_applying() && !previous.is_some_and(Self::is_applying);
+        let first = Unfinished {
+            first_started_at: now,
+            last_started_at: now,
+            may_have_written: previous.is_none(),
+        };
+        let unfinished = self.unfinished.get_or_insert(first);
+        unfinished.may_have_written |= is_writing;
+        if begins {
+            unfinished.last_started_at = now;
+        }
+    }
+
+    /// Gives the condition which shows that the latest run has applied all its objects.
+    fn proof_of_apply(&self) -> Option<&Condition> {
+        let status = &self.object.status;
+        let ready =
+            status.conditions.ready().filter(|it| it.is_true() || it.reason == HEALTH_CHECK_FAILED);
+        let proof = if self.is_checking() { self.progress() } else { ready };
+        proof.filter(|_| status.last_attempted_revision == self.applied)
+    }
+
+    fn progress(&self) -> Option<&Condition> {
+        self.object.status.conditions.get(names::RECONCILING)
+    }
+
+    fn is_running(&self) -> bool {
+        self.progress().is_some()
+            && !self.object.status.conditions.ready().is_some_and(Condition::is_false)
+    }
+
+    pub fn is_checking(&self) -> bool {
+        self.is_running() && self.progress().is_some_and(|it| it.message.starts_with(CHECKING))
+    }
+
+    /// Whether a run has begun and has not reached its health checks.
+    pub fn is_applying(&self) -> bool {
+        self.is_running() && !self.is_checking()
+    }
+
+    /// Whether somebody must step in before it applies anything.
+    pub fn is_stuck(&self) -> bool {
+        let fails = |it: &Condition| it.is_false() && it.reason != HEALTH_CHECK_FAILED;
+        let ready = self.object.status.conditions.ready();
+        self.object.spec.suspend
+            || ready.is_some_and(|it| fails(it) && it.reason != DEPENDENCY_NOT_READY)
+    }
+
+    /// Whether it has yet to apply with its current spec, as after its parent's edit of that.
+    pub fn has_new_spec(&self) -> bool {
+        (1..self.object.metadata.generation).contains(&self.applied_generation)
+            && !self.object.spec.suspend
+    }
+
+    /// Whether an edit that was seen at `edited_at` may be part of a run that has not finished.
+    pub fn may_have_made(&self, edited_at: Instant) -> bool {
+        let is_open =
+            self.is_applying() || self.object.status.last_attempted_revision != self.applied;
+        is_open
+            && self
+                .unfinished
+                .is_some_and(|it| it.may_have_written || edited_at >= it.first_started_at)
+    }
+
+    /// Whether its health checks cover an object, which `applied_by` applies.
+    pub fn checks(&self, id: &ObjectId, applied_by: Option<&ObjectId>) -> bool {
+        match self.object.spec.wait {
+            true => applied_by == Some(&self.id),
+            false => self
+                .object
+                .spec
+                .health_checks
+                .iter()
+                .any(|it| it.name == id.name && it.id(&self.id.namespace) == *id),
+        }
+    }
+
+    pub fn source(&self) -> ObjectId {
+        self.object.spec.source_ref.id(&self.id.namespace)
+    }
+
+    pub fn parent(&self) -> Option<ObjectId> {
+        flux::applied_by(&self.object.metadata).filter(|parent| *parent != self.id)
+    }
+
+    /// Those who wait for the Kustomization look again when this changes.
+    pub fn milestone(&self) -> impl PartialEq {
+        let steps = (self.is_applying(), self.is_checking(), self.is_stuck(), self.has_new_spec());
+        (&self.applied, self.applied_at, steps, &self.object.spec)
+    }
+}
+
+/// Gives the latest revision whose objects a Kustomization has applied, or nothing if that cannot be told.
+/// `earlier` is its status before, with the answer for that.
+///
+/// Flux records a revision as applied only after the health checks, which may be waiting for these
+/// very values. So having reached them counts.
+fn applied_revision<'a>(
+    status: &'a KustomizationStatus,
+    earlier: Option<(&KustomizationStatus, &'a str)>,
+) -> &'a str {
+    let (attempted, recorded) = (&*status.last_attempted_revision, &*status.last_applied_revision);
+    let progress = status.conditions.get(names::RECONCILING);
+    let reached_health_checks = match progress {
+        Some(progress) => (progress.message.strip_prefix(CHECKING))
+            .is_some_and(|rest| rest.split(' ').next() == Some(attempted)),
+        None => {
+            ready_reason(status) == Some(HEALTH_CHECK_FAILED)
+                && earlier.is_none_or(|(it, _)| it.conditions.ready() != status.conditions.ready())
+        }
+    };
+    if reached_health_checks && !attempted.is_empty() {
+        return attempted;
+    }
+    let Some((before, known)) = earlier else { return recorded };
+    if recorded != before.last_applied_revision || (recorded == attempted && progress.is_none()) {
+        recorded
+    } else if attempted == known && attempted != before.last_attempted_revision {
+        // A rollback has begun, and the objects may still be the failed attempt's.
+        ""
+    } else {
+        // Not `recorded`: a revision whose health checks failed is later, and nothing has undone it.
+        known
+    }
+}
+
+fn ready_reason(status: &KustomizationStatus) -> Option<&str> {
+    status.conditions.ready().map(|ready| ready.reason.as_str())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn status(conditions: serde_json::Value) -> KustomizationStatus {
+        let status = json!({
+            "lastAppliedRevision": "main@sha1:1", "lastAttemptedRevision": "main@sha1:3",
+            "conditions": conditions,
+        });
+        serde_json::from_value(status).unwrap()
+    }
+
+    #[test]
+    fn health_checks_count_only_for_the_revision_that_they_name() {
+        let checking = |revision: &str| {
+            let message = format!("Running health checks for revision {revision} with a timeout");
+            status(json!([
+                {"type": "Reconciling", "status": "True", "message": message},
+                {"type": "Ready", "status": "False", "reason": "HealthCheckFailed"},
+            ]))
+        };
+        assert_eq!(applied_revision(&checking("main@sha1:3"), None), "main@sha1:3");
+        assert_eq!(applied_revision(&checking("main@sha1:2"), None), "main@sha1:1");
+        assert_eq!(applied_revision(&checking("main@sha1:33"), None), "main@sha1:1");
+    }
+
+    #[test]
+    fn a_retry_keeps_what_was_applied() {
+        let building = status(json!([{"type": "Reconciling", "message": "Building manifests"}]));
+        for known in ["main@sha1:2", "main@sha1:3"] {
+            assert_eq!(applied_revision(&building, Some((&building, known))), known);
+        }
+    }
+
+    #[test]
+    fn a_failure_that_names_no_revision_counts_only_when_it_is_new() {
+        let failed = status(json!([{"type": "Ready", "reason": "HealthCheckFailed"}]));
+        let applied_after = |before| applied_revision(&failed, Some((before, "main@sha1:2")));
+        let running = status(json!([]));
+        assert_eq!(applied_after(&running), "main@sha1:3");
+        assert_eq!(applied_after(&failed), "main@sha1:2");
+    }
+}

@@ -1,0 +1,174 @@
+//! The JSON patches that pause a release, resume it, and give `dependsOn` back to its managers.
+//!
+//! helm-controller checks `dependsOn` before it reads any values, so an entry that names no release
+//! stops it there. Unlike `suspend`, that leaves health checks waiting and deletion working.
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use crate::api::names;
+
+const OUR_MANAGER: &str = "valfold";
+const FIELD: &str = "f:dependsOn";
+
+/// The annotation [`names::PAUSED`].
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Mark {
+    /// This shard resumes the release if its stacks are gone.
+    pub shard: String,
+    /// At this generation, the pause is all that is new in the spec.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub generation: Option<i64>,
+}
+
+/// What the webhook does to a write by Flux or by a set.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub enum Admission {
+    Pass,
+    /// The release is paused already, and the write would drop the entry.
+    Keep,
+    PauseEdit,
+    /// The release is paused if its values are about to change under a health check.
+    PauseIfValuesChange,
+}
+
+/// `old` is null for a new release.
+pub fn admission(new: &Value, old: &Value, may_pause: bool) -> Admission {
+    if spec_without_entry(new) != spec_without_entry(old) && (may_pause || is_paused(old)) {
+        Admission::PauseEdit
+    } else if is_paused(old) {
+        Admission::Keep
+    } else if may_pause {
+        Admission::PauseIfValuesChange
+    } else {
+        Admission::Pass
+    }
+}
+
+/// Adds the entry unless it is there, and sets the mark if one is given.
+pub fn add(release: &Value, mark: Option<&Mark>) -> Vec<Value> {
+    let mut entries = dependencies(release);
+    entries.push(json!({"name": names::PAUSE_ENTRY}));
+    let mut operations = vec![json!({"op": "add", "path": "/spec/dependsOn", "value": entries})];
+    operations
+        .extend(annotate(release, mark.map(|mark| (names::PAUSED, Some(json!(mark).to_string())))));
+    operations
+}
+
+/// Gives valfold's own patch, which pauses the release with a `mark` and else resumes it. It fails
+/// if the spec has changed since `release` was read.
+pub fn patch(release: &Value, mark: Option<&Mark>, annotations: &[(&str, &str)]) -> Value {
+    let mut operations = vec![same_generation(release)];
+    let (mut entries, managers) = (dependencies(release), earlier_managers(release));
+    entries.extend(mark.map(|_| json!({"name": names::PAUSE_ENTRY})));
+    // An empty list that Git sets must stay, or Flux would see a difference at every interval.
+    let stays = !entries.is_empty() || !managers.is_empty();
+    if stays {
+        operations.push(json!({"op": "add", "path": "/spec/dependsOn", "value": entries}));
+    } else if !release["spec"]["dependsOn"].is_null() {
+        operations.push(json!({"op": "remove", "path": "/spec/dependsOn"}));
+    }
+    let ours = [
+        (names::PAUSED, mark.map(|mark| json!(mark).to_string())),
+        (names::EARLIER_MANAGERS, (!managers.is_empty()).then(|| json!(managers).to_string())),
+    ];
+    let given = annotations.iter().map(|(key, value)| (*key, Some((*value).to_owned())));
+    operations.extend(annotate(release, ours.into_iter().chain(given)));
+    operations.into()
+}
+
+/// A patch of `dependsOn` makes its sender the only manager, and Git could then never remove the list.
+pub fn give_back(release: &Value) -> Value {
+    let (earlier, mut operations) = (earlier_managers(release), vec![same_generation(release)]);
+    let exists = !release["spec"]["dependsOn"].is_null();
+    for (index, entry) in managers(release).enumerate() {
+        let (at, spec) = (format!("/metadata/managedFields/{index}"), &entry["fieldsV1"]["f:spec"]);
+        let change = if entry["manager"] == OUR_MANAGER && owns(entry) {
+            match spec.as_object().is_some_and(|fields| fields.len() == 1) {
+                true => json!({"op": "remove", "path": format!("{at}/fieldsV1/f:spec")}),
+                false => json!({"op": "remove", "path": format!("{at}/fieldsV1/f:spec/{FIELD}")}),
+            }
+        } else if exists && earlier.contains(&identity(entry)) {
+            match spec.is_null() {
+                true => {
+                    json!({"op": "add", "path": format!("{at}/fieldsV1/f:spec"), "value": {FIELD: {}}})
+                }
+                false => {
+                    json!({"op": "add", "path": format!("{at}/fieldsV1/f:spec/{FIELD}"), "value": {}})
+                }
+            }
+        } else {
+            continue;
+        };
+        operations.extend([json!({"op": "test", "path": at, "value": entry}), change]);
+    }
+    operations.extend(annotate(release, [(names::EARLIER_MANAGERS, None)]));
+    operations.into()
+}
+
+pub fn is_paused(release: &Value) -> bool {
+    release["spec"]["dependsOn"]
+        .as_array()
+        .into_iter()
+        .flatten()
+        .any(|it| it["name"] == names::PAUSE_ENTRY)
+}
+
+fn dependencies(release: &Value) -> Vec<Value> {
+    let entries = release["spec"]["dependsOn"].as_array().into_iter().flatten();
+    entries.filter(|it| it["name"] != names::PAUSE_ENTRY).cloned().collect()
+}
+
+fn spec_without_entry(release: &Value) -> Option<Value> {
+    let mut spec = release["spec"].as_object()?.clone();
+    spec.insert("dependsOn".into(), dependencies(release).into());
+    Some(spec.into())
+}
+
+fn same_generation(release: &Value) -> Value {
+    json!({"op": "test", "path": "/metadata/generation", "value": release["metadata"]["generation"]})
+}
+
+fn managers(release: &Value) -> impl Iterator<Item = &Value> {
+    release["metadata"]["managedFields"].as_array().into_iter().flatten()
+}
+
+fn owns(entry: &Value) -> bool {
+    !entry["fieldsV1"]["f:spec"][FIELD].is_null()
+}
+
+fn identity(entry: &Value) -> Value {
+    json!([entry["manager"], entry["operation"], entry["subresource"]])
+}
+
+/// Gives the managers of `dependsOn`, or those who are still to get it back.
+fn earlier_managers(release: &Value) -> Vec<Value> {
+    let others = managers(release).filter(|entry| entry["manager"] != OUR_MANAGER && owns(entry));
+    let owed = release["metadata"]["annotations"][names::EARLIER_MANAGERS].as_str();
+    let owed = owed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    Some(others.map(identity).collect::<Vec<_>>())
+        .filter(|others| !others.is_empty())
+        .unwrap_or(owed)
+}
+
+/// A value of `None` removes the annotation.
+fn annotate<'a>(
+    release: &Value,
+    changes: impl IntoIterator<Item = (&'a str, Option<String>)>,
+) -> Vec<Value> {
+    let present = &release["metadata"]["annotations"];
+    let mut operations = Vec::from_iter(
+        present
+            .is_null()
+            .then(|| json!({"op": "add", "path": "/metadata/annotations", "value": {}})),
+    );
+    for (key, value) in changes {
+        let path = format!("/metadata/annotations/{}", key.replace('~', "~0").replace('/', "~1"));
+        match value {
+            Some(value) => operations.push(json!({"op": "add", "path": path, "value": value})),
+            None if present[key].is_null() => {}
+            None => operations.push(json!({"op": "remove", "path": path})),
+        }
+    }
+    operations
+}

@@ -1,0 +1,128 @@
+//! What is kept of a HelmRelease, and what follows from it alone.
+
+use std::time::Instant;
+
+use super::pause::Mark;
+use super::source::SourceState;
+use crate::api::flux::{self, Availability, ReleaseSpec, ReleaseStatus};
+use crate::api::{Object, ObjectId, names};
+use crate::render::set::marks;
+
+pub struct Release {
+    pub id: ObjectId,
+    pub uid: String,
+    pub generation: i64,
+    /// This generation was first seen then.
+    pub edited_at: Instant,
+    pub spec: ReleaseSpec,
+    pub status: ReleaseStatus,
+    /// These annotations record the tokens that it was told of.
+    pub signals: Vec<(String, String)>,
+    pub applied_by: Option<ObjectId>,
+    pub made_by: Option<ObjectId>,
+    pub mark: Option<Mark>,
+    /// helm-controller has not finished with the latest request to reconcile it.
+    pub has_open_request: bool,
+    /// Its `dependsOn` is still to be given back to its earlier field managers.
+    pub owes_field: bool,
+    pub refuses_pause: bool,
+    pub is_ready: bool,
+}
+
+impl Release {
+    pub fn new(
+        Object { metadata, spec, mut status }: Object<ReleaseSpec, ReleaseStatus>,
+        previous: Option<&Self>,
+        now: Instant,
+    ) -> Self {
+        let same =
+            previous.filter(|it| (&it.uid, it.generation) == (&metadata.uid, metadata.generation));
+        let request = metadata.annotation(names::REQUESTED_AT);
+        let conditions = std::mem::take(&mut status.conditions);
+        let charts = spec
+            .chart_ref
+            .iter()
+            .map(|it| &it.name)
+            .chain(spec.chart.iter().map(|it| &it.spec.chart));
+        // Pausing valfold's own release could keep out the very change that it needs to run.
+        let is_valfold = charts.chain([&metadata.name]).any(|name| name.ends_with("valfold"));
+        Self {
+            is_ready: conditions.ready().is_some_and(|it| it.is_true()),
+            id: metadata.id(names::HELM_RELEASE),
+            generation: metadata.generation,
+            edited_at: same.map_or(now, |it| it.edited_at),
+            applied_by: flux::applied_by(&metadata),
+            made_by: marks::owner(&metadata),
+            mark: metadata
+                .annotation(names::PAUSED)
+                .and_then(|text| serde_json::from_str(text).ok()),
+            has_open_request: request.is_some()
+                && request != status.last_handled_reconcile_at.as_deref(),
+            owes_field: metadata.annotation(names::EARLIER_MANAGERS).is_some(),
+            refuses_pause: is_valfold
+                || metadata.annotation(names::PAUSE) == Some("disabled")
+                || metadata.deletion_timestamp.is_some(),
+            uid: metadata.uid,
+            signals: metadata
+                .annotations
+                .into_iter()
+                .filter(|(key, _)| key.starts_with(names::SIGNAL_PREFIX))
+                .collect(),
+            spec,
+            status,
+        }
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.spec.depends_on.iter().any(|it| it.name == names::PAUSE_ENTRY)
+    }
+
+    /// Whether it is paused with an edit of its spec that Helm has not had.
+    pub fn has_paused_edit(&self) -> bool {
+        self.is_paused()
+            && self.mark.as_ref().and_then(|mark| mark.generation) != Some(self.generation)
+    }
+
+    pub fn was_told(&self, annotation: &str, token: &str) -> bool {
+        self.signals.iter().any(|told| told.0 == annotation && told.1 == token)
+    }
+
+    pub fn inputs(&self) -> impl Iterator<Item = ObjectId> {
+        self.spec
+            .values_from
+            .iter()
+            .map(|input| ObjectId::new(&input.kind, &self.id.namespace, &input.name))
+    }
+
+    pub fn dependencies(&self) -> impl Iterator<Item = ObjectId> {
+        let real = self.spec.depends_on.iter().filter(|it| it.name != names::PAUSE_ENTRY);
+        real.map(|it| it.id_or(names::HELM_RELEASE, &self.id.namespace))
+    }
+
+    pub fn chart_source(&self) -> Option<ObjectId> {
+        let made = || {
+            self.status
+                .helm_chart
+                .split_once('/')
+                .map(|(at, name)| ObjectId::new("HelmChart", at, name))
+        };
+        self.spec.chart_ref.as_ref().map(|it| it.id(&self.id.namespace)).or_else(made)
+    }
+
+    /// Whether the chart's source has, or is fetching, another chart than the one last tried.
+    pub fn has_new_chart(&self, source: &SourceState) -> bool {
+        let ReleaseStatus {
+            last_attempted_revision: version,
+            last_attempted_revision_digest: digest,
+            ..
+        } = &self.status;
+        let is_tried = |revision: &str| {
+            revision == version || (!digest.is_empty() && revision.ends_with(digest))
+        };
+        let is_fetching =
+            matches!(source.availability, Availability::Unusable { failed: false, .. })
+                && !source.recent.is_empty();
+        !version.is_empty()
+            && (is_fetching || source.artifact().is_some_and(|it| !is_tried(&it.revision)))
+    }
+}

@@ -1,0 +1,342 @@
+//! The one rule for waiting on Flux: use the newest commit that every writer has applied, and let an
+//! edit through only together with its own commit.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use super::source::{self, Commit, Version};
+use super::writers::{self, Applied, Producer, Writer, Writers};
+use super::{Flux, Hold};
+use crate::api::flux::Artifact;
+use crate::api::{ObjectId, names};
+
+/// A health check occupies one of kustomize-controller's workers, perhaps the one that a writer needs.
+pub const LONGEST_WAIT_UNDER_CHECK: Duration = Duration::from_secs(10);
+
+/// A source that the stacks or the set read.
+#[derive(Debug, Clone)]
+pub struct ReadSource {
+    pub id: ObjectId,
+    /// The newest result was made from this artifact.
+    pub newest: Artifact,
+    /// There is no going back behind these artifacts. One without a digest stands for its revision.
+    pub published: Vec<Artifact>,
+    /// The downloads of these digests take too long to wait for.
+    pub late: Vec<String>,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Survey {
+    pub home: String,
+    pub sources: Vec<ReadSource>,
+    pub objects: Vec<Applied>,
+    pub producers: Vec<Producer>,
+    /// The health of these objects may need the change. Each has the Kustomization that applies it.
+    pub guarded: Vec<(ObjectId, Option<ObjectId>)>,
+    /// These Kustomizations apply the releases.
+    pub appliers: Vec<ObjectId>,
+    /// A health check waits for a paused release.
+    pub check: Option<Check>,
+}
+
+#[derive(Debug, Clone, Copy)]
+pub struct Check {
+    pub started_at: Instant,
+    /// The check's commit or spec is outdated, and the release has nothing new but its values.
+    pub may_be_skipped: bool,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Rest {
+    /// These sources must be read at an earlier artifact. It is `None` if no known artifact will do.
+    pub pins: Option<Vec<(ObjectId, Artifact)>>,
+    /// This is why the pins are not the newest artifacts.
+    pub behind: Option<Hold>,
+    /// This is why the edits may not go with the pins.
+    pub blocked: Option<Hold>,
+    /// This is why a release cannot have the commit that its own Kustomization has applied.
+    pub lagging: Option<Hold>,
+    /// A file that has left one of these sources is gone on purpose.
+    pub vouched: Vec<ObjectId>,
+    /// These writers depend on the releases' health, and so are not waited for.
+    pub dependents: Vec<ObjectId>,
+    /// These dependent writers have not applied the pins.
+    pub dependents_behind: Vec<(ObjectId, Hold)>,
+    /// A stuck writer has not applied the pins, and may have an edit that makes up for a vanished file.
+    pub stuck_behind: Option<Hold>,
+    /// The wait for this ran out under a health check.
+    pub given_up: Option<Hold>,
+    /// Reads from before this are void.
+    pub applied_at: Option<Instant>,
+    /// The writers of the edits last worked on them then.
+    pub edits_applied_at: Option<Instant>,
+    pub due: Option<Instant>,
+}
+
+impl Rest {
+    /// No writer has a say.
+    pub fn unguarded() -> Self {
+        Self { pins: Some(Vec::new()), ..Self::default() }
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.blocked.is_none() && self.lagging.is_none()
+    }
+}
+
+/// Remembers which commits an edit is known to belong to. Otherwise a writer that keeps moving on
+/// would keep its own edit from ever meeting a slower writer's commit.
+#[derive(Debug, Clone, Default)]
+pub struct EditCommits(HashMap<ObjectId, (Instant, Vec<Commit>)>);
+
+pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Instant) -> Rest {
+    let mut writers = writers::find(flux, &survey.objects, &survey.producers, &survey.guarded);
+    let rest = judge(flux, survey, &writers, known, now);
+    let Some(check) = survey.check.filter(|check| !rest.is_clean() && !check.may_be_skipped) else {
+        return rest;
+    };
+    // Flux takes no newer commit until the check ends, and the check waits for the release.
+    let due = check.started_at + LONGEST_WAIT_UNDER_CHECK;
+    if now < due || writers.awaited.iter().any(Writer::is_applying) {
+        return Rest { due: Some(due).filter(|due| now < *due), ..rest };
+    }
+    writers.awaited.retain(|it| {
+        it.kustomization.as_ref().is_some_and(|it| it.is_checking() && !it.has_new_spec())
+            && survey.appliers.contains(&it.id)
+    });
+    let partial = judge(flux, survey, &writers, &mut EditCommits::default(), now);
+    Rest {
+        pins: partial.pins.or_else(|| Some(Vec::new())),
+        behind: partial.behind,
+        given_up: rest.blocked.or(rest.lagging),
+        applied_at: rest.applied_at,
+        edits_applied_at: rest.edits_applied_at,
+        ..Rest::default()
+    }
+}
+
+/// A read source's versions from the chosen one back, and how far back the choice may go.
+struct Choice<'a> {
+    read: &'a ReadSource,
+    versions: Vec<Version>,
+    at: usize,
+    floor: Option<usize>,
+}
+
+impl<'a> Choice<'a> {
+    fn new(flux: &impl Flux, read: &'a ReadSource) -> Self {
+        let mut versions = source::versions(flux, &read.id);
+        // An artifact that came after the newest result was made has woken the next pass.
+        let newest =
+            versions.iter().position(|it| source::is_same(&it.record.artifact, &read.newest));
+        versions.drain(..newest.unwrap_or(0));
+        let place = |published: &Artifact| {
+            versions.iter().map(|it| &it.record.artifact).rposition(|it| {
+                it.revision == published.revision && [&*it.digest, ""].contains(&&*published.digest)
+            })
+        };
+        Self { read, floor: read.published.iter().filter_map(place).min(), at: 0, versions }
+    }
+
+    fn chosen(&self) -> Option<&Version> {
+        self.versions.get(self.at)
+    }
+
+    fn commits(&self) -> impl Iterator<Item = &Commit> {
+        self.chosen().into_iter().flat_map(|it| &it.commits)
+    }
+
+    fn follows(&self, commit: &Commit) -> bool {
+        self.versions
+            .iter()
+            .take(1)
+            .flat_map(|it| &it.commits)
+            .any(|it| it.repository == commit.repository)
+    }
+
+    fn has_reached(&self, commit: &Commit) -> bool {
+        !self.follows(commit)
+            || self.versions.iter().skip(self.at).any(|it| it.commits.contains(commit))
+    }
+}
+
+fn judge(
+    flux: &impl Flux,
+    survey: &Survey,
+    writers: &Writers,
+    known: &mut EditCommits,
+    now: Instant,
+) -> Rest {
+    let mut choices: Vec<_> = survey.sources.iter().map(|read| Choice::new(flux, read)).collect();
+    choices.retain(|choice| !choice.versions.is_empty());
+    let judge = Judge { home: &survey.home, writers: &writers.awaited };
+    let behind = judge.choose(&mut choices);
+    let pins: Option<Vec<_>> =
+        choices.iter().map(|it| Some((it.read, &it.chosen()?.record.artifact))).collect();
+    let pins = pins.map(|pins| {
+        let earlier =
+            pins.into_iter().filter(|(read, artifact)| !source::is_same(&read.newest, artifact));
+        earlier.map(|(read, artifact)| (read.id.clone(), artifact.clone())).collect()
+    });
+
+    known.0.retain(|id, (at, _)| {
+        writers.awaited.iter().any(|it| it.id == *id && it.edited_at == Some(*at))
+    });
+    let mut blocked = None;
+    for (writer, edited_at) in writers.awaited.iter().filter_map(|it| Some((it, it.edited_at?))) {
+        let unfinished = writer.kustomization.as_ref().filter(|it| it.may_have_made(edited_at));
+        let hold = match unfinished.filter(|_| !known.0.contains_key(&writer.id)) {
+            Some(state) => Some(judge.hold(
+                writer,
+                &state.object.status.last_attempted_revision,
+                &state.source(),
+            )),
+            None => {
+                let (_, commits) =
+                    known.0.entry(writer.id.clone()).or_insert((edited_at, Vec::new()));
+                commits.extend(Vec::from_iter(
+                    writer.current.iter().filter(|it| !commits.contains(it)),
+                ));
+                judge.mismatch(&choices, writer, commits, behind.as_ref())
+            }
+        };
+        blocked = blocked.or(hold);
+    }
+    let mut appliers = writers.awaited.iter().filter(|it| survey.appliers.contains(&it.id));
+    let lagging = appliers.find_map(|it| {
+        judge
+            .mismatch(&choices, it, &it.current, behind.as_ref())
+            .filter(|_| it.edited_at.is_none())
+    });
+
+    let awaits = |writer: &Writer| choices.iter().find_map(|choice| judge.awaits(writer, choice));
+    let dependents_behind: Vec<_> =
+        writers.dependent.iter().filter_map(|it| Some((it.id.clone(), awaits(it)?))).collect();
+    let stuck_behind = writers.stuck.iter().find_map(awaits);
+    let is_vouched = |choice: &&Choice<'_>| {
+        let mut kustomizations = writers.awaited.iter().filter(|it| it.kustomization.is_some());
+        dependents_behind.is_empty()
+            && stuck_behind.is_none()
+            && kustomizations.any(|it| choice.commits().any(|commit| it.follows(commit)))
+    };
+    let states = || {
+        writers
+            .awaited
+            .iter()
+            .chain(&writers.dependent)
+            .filter_map(|it| Some((it, it.kustomization.as_ref()?)))
+    };
+    let editors = states().filter(|(writer, _)| writer.edited_at.is_some());
+    Rest {
+        vouched: choices.iter().filter(is_vouched).map(|it| it.read.id.clone()).collect(),
+        applied_at: states().map(|(_, state)| state.applied_at).max(),
+        edits_applied_at: editors
+            .map(|(_, it)| if it.is_applying() { now } else { it.applied_at })
+            .max(),
+        pins,
+        behind,
+        blocked,
+        lagging,
+        dependents: writers.dependent.iter().map(|it| it.id.clone()).collect(),
+        dependents_behind,
+        stuck_behind,
+        given_up: None,
+        due: None,
+    }
+}
+
+struct Judge<'a> {
+    home: &'a str,
+    writers: &'a [Writer],
+}
+
+impl Judge<'_> {
+    /// Steps each source back until every writer and every other source has reached its version.
+    /// It returns the reason for the first step.
+    fn choose(&self, choices: &mut [Choice<'_>]) -> Option<Hold> {
+        let mut first = None;
+        while let Some((index, hold)) = choices.iter().enumerate().find_map(|(index, choice)| {
+            let is_last = choice.floor == Some(choice.at);
+            Some((index, self.objection(choices, choice).filter(|_| !is_last)?))
+        }) {
+            choices[index].at += 1;
+            first.get_or_insert(hold);
+        }
+        first
+    }
+
+    fn objection(&self, all: &[Choice<'_>], choice: &Choice<'_>) -> Option<Hold> {
+        let artifact = &choice.chosen()?.record.artifact;
+        let lacking =
+            || all.iter().find(|other| !choice.commits().all(|commit| other.has_reached(commit)));
+        let is_late = choice.read.late.contains(&artifact.digest);
+        (self.writers.iter().find_map(|writer| self.awaits(writer, choice)))
+            .or_else(|| lacking().map(|other| self.source_hold(&other.read.id, &artifact.revision)))
+            .or_else(|| {
+                is_late.then(|| {
+                    download_hold(&choice.read.id.seen_from(self.home), &artifact.revision)
+                })
+            })
+    }
+
+    fn awaits(&self, writer: &Writer, choice: &Choice<'_>) -> Option<Hold> {
+        let revision = &choice.chosen()?.record.artifact.revision;
+        (!choice.commits().all(|commit| writer.has_reached(commit)))
+            .then(|| self.hold(writer, revision, &choice.read.id))
+    }
+
+    /// Says why the chosen versions and the other writers are not at one of a writer's `commits`.
+    fn mismatch(
+        &self,
+        choices: &[Choice<'_>],
+        writer: &Writer,
+        commits: &[Commit],
+        behind: Option<&Hold>,
+    ) -> Option<Hold> {
+        let reaches = |has_reached: &dyn Fn(&Commit) -> bool| {
+            commits.iter().all(|one| {
+                commits.iter().any(|it| it.repository == one.repository && has_reached(it))
+            })
+        };
+        let (revision, source) = match &writer.kustomization {
+            Some(state) => (&*state.applied, state.source()),
+            None => ("the latest commit", writer.id.clone()),
+        };
+        let slow = self
+            .writers
+            .iter()
+            .find(|other| other.has_new_spec() || !reaches(&|it| other.has_reached(it)));
+        if let Some(slow) = slow {
+            return Some(self.hold(slow, revision, &source));
+        }
+        let short = choices.iter().find(|choice| !reaches(&|it| choice.has_reached(it)));
+        let short = short.map(|choice| {
+            behind.cloned().unwrap_or_else(|| self.source_hold(&choice.read.id, revision))
+        });
+        short.or_else(|| choices.iter().find_map(|choice| self.awaits(writer, choice)))
+    }
+
+    fn hold(&self, writer: &Writer, revision: &str, source: &ObjectId) -> Hold {
+        let (id, source) = (&writer.id, source.seen_from(self.home));
+        let (reason, verb) = match &*id.kind {
+            names::KUSTOMIZATION => ("WaitingForKustomization", "apply"),
+            names::VALUE_STACK_SET => ("WaitingForSet", "apply"),
+            names::VALUE_STACK => ("WaitingForStack", "publish"),
+            _ => ("WaitingForSource", "build"),
+        };
+        let spec = if writer.has_new_spec() { " with its new spec" } else { "" };
+        Hold { reason, message: format!("waiting for {id} to {verb} {revision} of {source}{spec}") }
+    }
+
+    fn source_hold(&self, source: &ObjectId, revision: &str) -> Hold {
+        let message = format!("waiting for {} to fetch {revision}", source.seen_from(self.home));
+        Hold { reason: "WaitingForSource", message }
+    }
+}
+
+pub fn download_hold(source: &str, revision: &str) -> Hold {
+    Hold {
+        reason: "WaitingForSource",
+        message: format!("waiting for the download of {revision} of {source}"),
+    }
+}
