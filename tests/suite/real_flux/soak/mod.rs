@@ -3,7 +3,7 @@
 mod fleet;
 
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
@@ -13,7 +13,7 @@ use fleet::{Chart, Fleet, RELEASES};
 
 const COMMITS_PER_LAYOUT: usize = 20;
 /// Flux polls health checks every five seconds, so one layout mostly waits.
-const LAYOUTS_AT_ONCE: usize = 7;
+const LAYOUTS_AT_ONCE: usize = 9;
 const CHARTS: [Chart; 4] =
     [Chart::VersionInRelease, Chart::OciTag, Chart::VersionInRelease, Chart::InRepository];
 const SIDES: [&str; 2] = ["valfold", "plain Flux"];
@@ -77,6 +77,8 @@ fn play(seed: u64, commits: usize) -> Outcome {
             &format!("  {number}: {}{}\n", edits.join("; "), if rests { "" } else { "; no rest" });
         for (layout, side) in layouts.iter().zip(SIDES).filter(|_| rests) {
             layout.until(&format!("{side} to run the last commit of seed {seed}:\n{log}"), || {
+                // Polling any faster would take the CPU that the controllers need.
+                std::thread::sleep(Duration::from_millis(500));
                 layout.check_at_rest()?;
                 RELEASES
                     .iter()
