@@ -34,12 +34,16 @@ pub fn may_pause(cx: &Context, release: &Release) -> bool {
 }
 
 pub fn mark(cx: &Context, generation: Option<i64>) -> Mark {
-    Mark { shard: format!("{}/{}", cx.shard.namespace, cx.shard.selector), generation }
+    Mark { shard: shard(cx), generation }
+}
+
+fn shard(cx: &Context) -> String {
+    format!("{}/{}", cx.shard.namespace, cx.shard.selector)
 }
 
 pub async fn pause(cx: &Context, release: &Release) -> Result<(), Failure> {
     let mark = mark(cx, Some(release.generation + 1));
-    patch(cx, release, "pause", |object| pause::patch(object, Some(&mark), &[])).await
+    patch(cx, release, "pause", |object| pause::patch(object, &shard(cx), Some(&mark), &[])).await
 }
 
 /// Ends the pause, and sets the annotations, in one write.
@@ -48,7 +52,7 @@ pub async fn resume(
     release: &Release,
     annotations: &[(&str, &str)],
 ) -> Result<(), Failure> {
-    patch(cx, release, "resume", |object| pause::patch(object, None, annotations)).await
+    patch(cx, release, "resume", |object| pause::patch(object, &shard(cx), None, annotations)).await
 }
 
 pub async fn annotate(
@@ -117,16 +121,17 @@ impl Reconciler for Pauses {
 
 async fn tidy(cx: &Context, id: &ObjectId) -> Result<(), Failure> {
     let current = || cx.watches.releases.store.get(id);
-    let is_ours = |release: &Release| {
-        release.mark.as_ref().is_some_and(|it| it.shard == mark(cx, None).shard)
+    // A stack may have moved here from a shard that is gone.
+    let is_ours =
+        |release: &Release, by: &str| by == shard(cx) || !stacks_of(cx, release).is_empty();
+    let is_abandoned = |it: &Release| {
+        it.mark.as_ref().is_some_and(|mark| is_ours(it, &mark.shard)) && !may_pause(cx, it)
     };
-    if let Some(release) =
-        current().filter(|it| it.is_paused() && is_ours(it) && !may_pause(cx, it))
-    {
+    if let Some(release) = current().filter(|it| it.is_paused() && is_abandoned(it)) {
         resume(cx, &release, &[]).await?;
         tracing::info!(release = %id, "resumed a release that no stack will resume");
     }
-    match current().filter(|it| it.owes_field) {
+    match current().filter(|it| it.owed.as_ref().is_some_and(|owed| is_ours(it, &owed.shard))) {
         Some(release) => patch(cx, &release, "give back dependsOn of", pause::give_back).await,
         None => Ok(()),
     }
@@ -136,7 +141,7 @@ fn paused(cx: &Context) -> impl Iterator<Item = ObjectId> {
     cx.watches
         .releases
         .store
-        .find_all(|it| it.is_paused() || it.owes_field)
+        .find_all(|it| it.is_paused() || it.owed.is_some())
         .into_iter()
         .map(|(id, _)| id)
 }

@@ -117,6 +117,10 @@ impl KustomizationState {
         self.is_running() && !self.is_checking()
     }
 
+    pub fn awaits_dependency(&self) -> bool {
+        ready_reason(&self.object.status) == Some(DEPENDENCY_NOT_READY)
+    }
+
     /// Whether somebody must step in before it applies anything.
     pub fn is_stuck(&self) -> bool {
         let fails = |it: &Condition| it.is_false() && it.reason != HEALTH_CHECK_FAILED;
@@ -165,7 +169,7 @@ impl KustomizationState {
     /// Those who wait for the Kustomization look again when this changes.
     pub fn milestone(&self) -> impl PartialEq {
         let steps = (self.is_applying(), self.is_checking(), self.is_stuck(), self.has_new_spec());
-        (&self.applied, self.applied_at, steps, &self.object.spec)
+        (&self.applied, self.applied_at, steps, self.awaits_dependency(), &self.object.spec)
     }
 }
 

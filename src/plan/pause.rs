@@ -21,6 +21,14 @@ pub struct Mark {
     pub generation: Option<i64>,
 }
 
+/// The annotation [`names::EARLIER_MANAGERS`].
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Owed {
+    /// This shard took `dependsOn` from its managers, and gives it back.
+    pub shard: String,
+    managers: Vec<Value>,
+}
+
 /// What the webhook does to a write by Flux or by a set.
 #[derive(Debug, Clone, Copy, PartialEq)]
 pub enum Admission {
@@ -57,7 +65,12 @@ pub fn add(release: &Value, mark: Option<&Mark>) -> Vec<Value> {
 
 /// Gives valfold's own patch, which pauses the release with a `mark` and else resumes it. It fails
 /// if the spec has changed since `release` was read.
-pub fn patch(release: &Value, mark: Option<&Mark>, annotations: &[(&str, &str)]) -> Value {
+pub fn patch(
+    release: &Value,
+    shard: &str,
+    mark: Option<&Mark>,
+    annotations: &[(&str, &str)],
+) -> Value {
     let mut operations = vec![same_generation(release)];
     let (mut entries, managers) = (dependencies(release), earlier_managers(release));
     entries.extend(mark.map(|_| json!({"name": names::PAUSE_ENTRY})));
@@ -70,7 +83,11 @@ pub fn patch(release: &Value, mark: Option<&Mark>, annotations: &[(&str, &str)])
     }
     let ours = [
         (names::PAUSED, mark.map(|mark| json!(mark).to_string())),
-        (names::EARLIER_MANAGERS, (!managers.is_empty()).then(|| json!(managers).to_string())),
+        (
+            names::EARLIER_MANAGERS,
+            (!managers.is_empty())
+                .then(|| json!(Owed { shard: shard.to_owned(), managers }).to_string()),
+        ),
     ];
     let given = annotations.iter().map(|(key, value)| (*key, Some((*value).to_owned())));
     operations.extend(annotate(release, ours.into_iter().chain(given)));
@@ -145,7 +162,8 @@ fn identity(entry: &Value) -> Value {
 fn earlier_managers(release: &Value) -> Vec<Value> {
     let others = managers(release).filter(|entry| entry["manager"] != OUR_MANAGER && owns(entry));
     let owed = release["metadata"]["annotations"][names::EARLIER_MANAGERS].as_str();
-    let owed = owed.and_then(|text| serde_json::from_str(text).ok()).unwrap_or_default();
+    let owed =
+        owed.and_then(|text| serde_json::from_str::<Owed>(text).ok()).unwrap_or_default().managers;
     Some(others.map(identity).collect::<Vec<_>>())
         .filter(|others| !others.is_empty())
         .unwrap_or(owed)

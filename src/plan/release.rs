@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use super::pause::Mark;
+use super::pause::{Mark, Owed};
 use super::source::SourceState;
 use crate::api::flux::{self, Availability, ReleaseSpec, ReleaseStatus};
 use crate::api::{Object, ObjectId, names};
@@ -24,7 +24,7 @@ pub struct Release {
     /// helm-controller has not finished with the latest request to reconcile it.
     pub has_open_request: bool,
     /// Its `dependsOn` is still to be given back to its earlier field managers.
-    pub owes_field: bool,
+    pub owed: Option<Owed>,
     pub refuses_pause: bool,
     pub is_ready: bool,
 }
@@ -58,7 +58,9 @@ impl Release {
                 .and_then(|text| serde_json::from_str(text).ok()),
             has_open_request: request.is_some()
                 && request != status.last_handled_reconcile_at.as_deref(),
-            owes_field: metadata.annotation(names::EARLIER_MANAGERS).is_some(),
+            owed: metadata
+                .annotation(names::EARLIER_MANAGERS)
+                .and_then(|text| serde_json::from_str(text).ok()),
             refuses_pause: is_valfold
                 || metadata.annotation(names::PAUSE) == Some("disabled")
                 || metadata.deletion_timestamp.is_some(),

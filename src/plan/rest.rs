@@ -121,6 +121,7 @@ struct Choice<'a> {
     versions: Vec<Version>,
     at: usize,
     floor: Option<usize>,
+    is_suspended: bool,
 }
 
 impl<'a> Choice<'a> {
@@ -135,7 +136,14 @@ impl<'a> Choice<'a> {
                 it.revision == published.revision && [&*it.digest, ""].contains(&&*published.digest)
             })
         };
-        Self { read, floor: read.published.iter().filter_map(place).min(), at: 0, versions }
+        let is_suspended = flux.source(&read.id).is_some_and(|it| it.spec.suspend);
+        Self {
+            read,
+            is_suspended,
+            floor: read.published.iter().filter_map(place).min(),
+            at: 0,
+            versions,
+        }
     }
 
     fn chosen(&self) -> Option<&Version> {
@@ -155,7 +163,9 @@ impl<'a> Choice<'a> {
     }
 
     fn has_reached(&self, commit: &Commit) -> bool {
-        !self.follows(commit)
+        // A suspended source is kept at its commit on purpose.
+        self.is_suspended
+            || !self.follows(commit)
             || self.versions.iter().skip(self.at).any(|it| it.commits.contains(commit))
     }
 }

@@ -162,6 +162,16 @@ pub fn find(
             found.insert(object.by.clone(), (state, object));
         }
     }
+    // An edit of any Kustomization on the way can change who depends on the releases, so each is followed.
+    for (state, _) in found.values().filter(|(state, _)| state.awaits_dependency()) {
+        for it in checked_before(flux, state).iter().chain([state]) {
+            it.object
+                .spec
+                .depends_on
+                .iter()
+                .for_each(|next| _ = flux.kustomization(&next.id(&it.id.namespace)));
+        }
+    }
     let has_dependencies =
         found.values().any(|(state, _)| !state.object.spec.depends_on.is_empty());
     let dependent = if has_dependencies { dependents(flux, guarded) } else { HashSet::new() };

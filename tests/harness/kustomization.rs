@@ -42,13 +42,22 @@ impl Kustomization {
         object.patch(json!({"metadata": {"labels": self.labels()}}));
     }
 
+    /// Applies an object as kustomize-controller does, and returns what the API server made of it.
+    #[track_caller]
+    pub fn apply(&self, mut manifest: Value, dry_run: bool) -> Value {
+        manifest["metadata"]["labels"] = self.labels();
+        let (api, options) = (&self.object.api, if dry_run { "&dryRun=All" } else { "" });
+        let path = api.path_of(&self.namespace, &manifest)
+            + "?fieldManager=kustomize-controller&force=true"
+            + options;
+        api.send("PATCH", &path, "application/apply-patch+yaml", &manifest).json()
+    }
+
     /// It has begun on `revision`, and may apply its objects from now on.
     #[track_caller]
     pub fn attempt(&self, revision: &str) {
-        let conditions = [
-            ready("Unknown", "Progressing"),
-            working("Progressing", "Building manifests", revision),
-        ];
+        let conditions =
+            [ready("Unknown", "Progressing"), working("Progressing", "Detecting drift", revision)];
         self.patch_status(json!({"lastAttemptedRevision": revision, "conditions": conditions}));
     }
 

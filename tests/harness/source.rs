@@ -40,10 +40,14 @@ impl Namespace {
     #[track_caller]
     pub fn source(&self, kind: &str, name: &str) -> Source {
         let spec = match kind {
-            "GitRepository" => json!({"interval": "1h", "url": "https://git.invalid/values"}),
-            "OCIRepository" => json!({"interval": "1h", "url": "oci://registry.invalid/values"}),
+            "GitRepository" => {
+                json!({"interval": "1h", "url": format!("https://git.invalid/{name}")})
+            }
+            "OCIRepository" => {
+                json!({"interval": "1h", "url": format!("oci://registry.invalid/{name}")})
+            }
             "Bucket" => {
-                json!({"interval": "1h", "endpoint": "bucket.invalid", "bucketName": "values"})
+                json!({"interval": "1h", "endpoint": "bucket.invalid", "bucketName": name})
             }
             "HelmChart" => {
                 json!({"interval": "1h", "chart": name, "sourceRef": {"kind": "HelmRepository", "name": "charts"}})

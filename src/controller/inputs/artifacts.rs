@@ -64,9 +64,9 @@ impl Reader<'_> {
             return Ok(Err(kept.wait()));
         }
         let download = artifacts.request(id, artifact, patterns, kept.earlier())?;
-        let files = download.files(patterns).transpose()?;
+        let files = download.files(patterns);
         kept.add(download);
-        Ok(files.ok_or_else(|| kept.wait()))
+        Ok(files.transpose()?.ok_or_else(|| kept.wait()))
     }
 
     /// If commits come faster than they download, the newest is never here.

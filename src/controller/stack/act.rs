@@ -72,7 +72,13 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
     for (index, decided) in decided.into_iter().enumerate() {
         let is_concerned = index == group.own || group.members[index].is_changing();
         if is_concerned {
-            conclude(&mut group.members[index], decided, actions.due, signal_failure.clone());
+            conclude(
+                &mut group.members[index],
+                &group.releases,
+                decided,
+                actions.due,
+                signal_failure.clone(),
+            );
         }
     }
 }
@@ -84,7 +90,8 @@ pub async fn stop(group: &mut Group<'_>, interrupt: Interrupt) {
     let untold: Vec<_> = member.untold().filter(|_| is_repaired).cloned().collect();
     let signalling: Vec<_> = untold.iter().map(|release| signal(group, release, false)).collect();
     let signal_failure = all(signalling).await.into_iter().find_map(Result::err);
-    conclude(&mut group.members[group.own], decided, None, signal_failure);
+    let consumers = group.own().stack.consumers.clone();
+    conclude(&mut group.members[group.own], &consumers, decided, None, signal_failure);
 }
 
 async fn all<T>(work: Vec<impl Future<Output = T>>) -> Vec<T> {
@@ -193,6 +200,7 @@ fn announce(member: &Member<'_>, action: &StackAction, observed: &Observed) {
 
 fn conclude(
     member: &mut Member<'_>,
+    considered: &[Consumer],
     decided: Decided,
     due: Option<Instant>,
     signal_failure: Option<Failure>,
@@ -204,10 +212,11 @@ fn conclude(
     {
         stack.cx.index.prune(&stack.id);
     }
-    // A release that came during the pass is left for the next.
+    // The patches have changed the releases.
     let current = |seen: &Consumer| stack.cx.watches.releases.store.get(&seen.id);
     stack.consumers = stack.consumers.iter().filter_map(current).collect();
-    let untold = member.untold().map(|it| it.id.clone()).collect();
+    let untold = member.untold().map(|it| it.id.clone());
+    let untold = untold.filter(|id| considered.iter().any(|it| it.id == *id)).collect();
     member.state.verdict = Some(Verdict {
         changed_at: member.stack.wakes.changed_at,
         due,

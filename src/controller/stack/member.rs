@@ -138,8 +138,11 @@ impl<'a> Group<'a> {
         let changing =
             members.iter().filter(|it| it.is_changing()).flat_map(|it| &it.stack.consumers);
         let stack = &members[own];
+        let is_damaged = stack.state.output.token(&stack.stack).is_none();
         let waiting = stack.stack.consumers.iter().filter(|it| {
-            stack.news_for(it).is_some() || (it.is_paused() && leads(&stack.stack, it))
+            is_damaged
+                || stack.news_for(it).is_some()
+                || (it.is_paused() && leads(&stack.stack, it))
         });
         let releases: BTreeMap<_, _> =
             changing.chain(waiting).map(|it| (it.id.clone(), it.clone())).collect();

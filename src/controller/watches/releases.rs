@@ -76,7 +76,7 @@ fn on_change(
     }
     let is_edited = old.map(spec) != new.map(spec);
     let is_paused = new.is_some_and(Release::is_paused);
-    if (is_edited && is_paused) || new.is_some_and(|it| it.owes_field) {
+    if (is_edited && is_paused) || new.is_some_and(|it| it.owed.is_some()) {
         index.wake(id, Wake::Input);
     }
     if !is_edited && old.map(|it| &it.signals) == new.map(|it| &it.signals) {

@@ -135,18 +135,14 @@ fn a_dependency_whose_health_checks_need_the_sets_change_is_no_deadlock() {
     apps.patch(json!({"spec": {"dependsOn": [{"name": "checks"}]}}));
     apps.wait_for_dependency();
 
-    // A release that takes the values of the set's stack, and then the stack itself.
-    for (n, kind) in [(2, "HelmRelease"), (3, "ValueStack")] {
-        let check = |name: &str| {
-            checks.patch(json!({"spec": {"healthChecks": [{"kind": kind, "name": name}]}}));
-        };
-        check("other");
-        git.commit(&[("stack.yaml", &template(n))]);
-        checks.fail_health_checks(&git.revision());
-        set.reconcile();
-        set.until_condition("Held", "True");
-        stack.until_values(json!({"file": 0, "row": n - 1}));
-        check("web");
-        stack.until_values(json!({"file": 0, "row": n}));
-    }
+    let check = |name: &str| {
+        checks.patch(json!({"spec": {"healthChecks": [{"kind": "HelmRelease", "name": name}]}}));
+    };
+    check("other");
+    git.commit(&[("stack.yaml", &template(2))]);
+    checks.check_health(&git.revision());
+    set.until_condition("Held", "True");
+    stack.until_values(json!({"file": 0, "row": 1}));
+    check("web");
+    stack.until_values(json!({"file": 0, "row": 2}));
 }

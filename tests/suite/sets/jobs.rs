@@ -85,7 +85,9 @@ fn objects_of_a_kind_installed_later_become_releases_and_one_list() {
         json!({"hosts": apps.iter().map(|app| &app["spec"]["host"]).collect::<Vec<_>>()}),
     );
 
-    set.patch(json!({"spec": {"removalDelay": "0s"}}));
+    for set in [&set, &ns.object("ValueStackSet", "gateway")] {
+        set.patch(json!({"spec": {"removalDelay": "0s"}}));
+    }
     ns.object("WebApp", "shop").patch(json!({"spec": {"replicas": 5}}));
     shop.until_values(json!({"replicaCount": 5, "url": "https://shop.example.com"}));
     ns.object("WebApp", "blog").delete();

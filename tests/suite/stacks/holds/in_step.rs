@@ -230,8 +230,6 @@ fn a_dependency_whose_health_checks_need_the_values_is_no_deadlock() {
     releases.attempt(&revision);
     releases.adopt(&app.release);
     releases.check_health(&revision);
-    assert_stays_held(&app.stack, json!({"replicas": 2}));
-    releases.fail_health_checks(&revision);
     until_released(&app.stack, json!({"replicas": 3}));
 }
 

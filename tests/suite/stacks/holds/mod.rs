@@ -1,6 +1,8 @@
 //! No half-way release: the holds, and what ends them.
 
 mod in_step;
+mod pause;
+mod progress;
 mod vanished;
 
 use crate::harness::*;
