@@ -217,11 +217,12 @@ pub struct KustomizationSpec {
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
-#[serde(default)]
+#[serde(rename_all = "camelCase", default)]
 pub struct Reference {
     pub kind: Option<String>,
     pub name: String,
     pub namespace: Option<String>,
+    pub ready_expr: Option<String>,
 }
 
 impl Reference {

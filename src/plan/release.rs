@@ -101,6 +101,12 @@ impl Release {
         real.map(|it| it.id_or(names::HELM_RELEASE, &self.id.namespace))
     }
 
+    /// Whether helm-controller upgrades it only while `other` is ready.
+    pub fn needs_ready(&self, other: &ObjectId) -> bool {
+        let mut plain = self.spec.depends_on.iter().filter(|it| it.ready_expr.is_none());
+        plain.any(|it| it.id_or(names::HELM_RELEASE, &self.id.namespace) == *other)
+    }
+
     pub fn chart_source(&self) -> Option<ObjectId> {
         let made = || {
             self.status

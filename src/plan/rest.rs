@@ -180,7 +180,12 @@ fn judge(
     let mut choices: Vec<_> = survey.sources.iter().map(|read| Choice::new(flux, read)).collect();
     choices.retain(|choice| !choice.versions.is_empty());
     let judge = Judge { home: &survey.home, writers: &writers.awaited };
-    let behind = judge.choose(&mut choices);
+    // An ExternalArtifact changes before its generator's status says what it was made from.
+    let untraced = choices
+        .iter()
+        .find(|it| !source::is_same(&it.versions[0].record.artifact, &it.read.newest));
+    let untraced = untraced.map(|it| judge.source_hold(&it.read.id, &it.read.newest.revision));
+    let behind = judge.choose(&mut choices).or(untraced);
     let pins: Option<Vec<_>> =
         choices.iter().map(|it| Some((it.read, &it.chosen()?.record.artifact))).collect();
     let pins = pins.map(|pins| {

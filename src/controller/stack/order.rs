@@ -49,7 +49,8 @@ pub fn add_dependencies(
     }
 }
 
-/// helm-controller itself waits for a release that is not ready, but not for one that has yet to begin.
+/// helm-controller does not wait for a release that has yet to begin. It does wait for one that has
+/// failed, but once that is mended it would find the values that failed still in this one's output.
 fn has_news(
     flux: &FluxView<'_>,
     group: &Group<'_>,
@@ -83,6 +84,6 @@ fn has_news(
         is_coming
             || other.is_paused()
             || (stack.spec.signals() && (is_untold || other.has_open_request))
-            || (must_be_ready && !other.is_ready)
+            || ((must_be_ready || release.needs_ready(&other.id)) && !other.is_ready)
     })
 }

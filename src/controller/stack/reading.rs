@@ -25,7 +25,7 @@ pub struct StackReader {
     /// The last reading found nothing that Flux applies, so no writer can cut its settle time short.
     is_unmanaged: bool,
     stale: Vec<String>,
-    /// The output's bytes last changed with these artifacts.
+    /// The output's bytes, or the objects that they are made from, last changed with these artifacts.
     published: Vec<(ObjectId, Arc<Record>)>,
     /// The output was last right for reads as of then.
     current_as_of: Option<Instant>,
@@ -77,8 +77,13 @@ impl StackReader {
         is_by_hand: bool,
     ) {
         self.current_as_of = Some(as_of);
-        if has_changed {
+        // An edit that changed nothing may have made up for a change of files, so it fits no earlier ones.
+        let has_edits =
+            reading.is_spec_edited || reading.objects.iter().any(|it| it.edited_at.is_some());
+        if has_changed || has_edits {
             self.published = Vec::from_iter(reading.seen.artifacts.clone());
+        }
+        if has_changed {
             self.applied_at = if is_by_hand { self.applied_at } else { Some(Instant::now()) };
         }
     }
