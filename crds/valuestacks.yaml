@@ -163,7 +163,7 @@ spec:
                           - message: "read a Secret with sourceRef or sourceSelector, which keep it secret"
                             rule: "self.kind != 'Secret' || self.apiVersion != 'v1'"
                       optional:
-                        description: "Skips an absent file, key, ConfigMap, Secret or ValueLayer, and a pattern or selector that matches nothing. A Flux source that is absent is always a failure."
+                        description: "Skips an absent file, an absent or blank key, ConfigMap, Secret or ValueLayer, and a pattern or selector that matches nothing. A Flux source that is absent is always a failure."
                         type: boolean
                       sourceRef:
                         description: "The Flux source, ConfigMap, Secret or ValueLayer to read."
@@ -525,7 +525,7 @@ spec:
                           - message: "read a Secret with sourceRef or sourceSelector, which keep it secret"
                             rule: "self.kind != 'Secret' || self.apiVersion != 'v1'"
                       optional:
-                        description: "Skips an absent file, key, ConfigMap, Secret or ValueLayer, and a pattern or selector that matches nothing. A Flux source that is absent is always a failure."
+                        description: "Skips an absent file, an absent or blank key, ConfigMap, Secret or ValueLayer, and a pattern or selector that matches nothing. A Flux source that is absent is always a failure."
                         type: boolean
                       sourceRef:
                         description: "The Flux source, ConfigMap, Secret or ValueLayer to read."
@@ -636,7 +636,7 @@ spec:
                   maxItems: 256
                   type: array
                 waitForKustomization:
-                  description: "Whether to hold a change until the Kustomization that applies this stack has applied the same revision. Default: true."
+                  description: "Whether to hold a change until the Kustomizations that apply this stack and its releases have applied the same commit, and to pause the releases meanwhile. Default: true."
                   type: boolean
               required:
                 - layers

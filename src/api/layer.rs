@@ -43,7 +43,7 @@ pub struct Layer {
     /// directory means its .yaml, .yml and .json files. Default: values.yaml.
     #[schemars(length(min = 1, max = 2000), inner(length(min = 1, max = 4096)))]
     pub values_files: Option<Vec<String>>,
-    /// Skips an absent file, key, ConfigMap, Secret or ValueLayer, and a pattern or selector that
+    /// Skips an absent file, an absent or blank key, ConfigMap, Secret or ValueLayer, and a pattern or selector that
     /// matches nothing. A Flux source that is absent is always a failure.
     pub optional: bool,
     /// Takes only this subtree, in the syntax of Helm's --set.

@@ -33,8 +33,8 @@ pub struct StackSpec {
     pub suspend: bool,
     /// Whether to wake the HelmReleases that name the output. Default: true.
     pub signal: Option<bool>,
-    /// Whether to hold a change until the Kustomization that applies this stack has applied the
-    /// same revision. Default: true.
+    /// Whether to hold a change until the Kustomizations that apply this stack and its releases
+    /// have applied the same commit, and to pause the releases meanwhile. Default: true.
     pub wait_for_kustomization: Option<bool>,
     /// How long to hold a change after an optional or matched input vanishes. Default: 1m.
     pub removal_delay: Option<Duration>,
