@@ -52,7 +52,7 @@ enum Command {
     Explain(explain::Args),
     /// Show which keys a change alters, in which stacks and releases
     Diff(diff::Args),
-    /// List stacks, and whether each source's newest revision is in the output
+    /// List stacks and sets, and whether the newest commit has reached their releases
     Get(get::Args),
     /// Have the controller look at stacks now, and wait for the result
     Reconcile(reconcile::Args),

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use serde_json::json;
 
-use super::request::{Request, Timeout};
+use super::request::{Request, Timeout, Until};
 use super::streams::{self, Output};
 use super::style::Tint;
 use super::{Outcome, targets};
@@ -48,8 +48,8 @@ pub fn suspend(Suspend { targets }: Suspend) -> Outcome {
 pub fn resume(Resume { timeout, targets }: Resume) -> Outcome {
     let live = targets.connect()?;
     let stacks = targets.to_change(&live)?;
-    let request = Request::new(&live, &timeout);
+    let request = Request::new(&live, &timeout, Until::Answered);
     let mut patch = request.patch();
     patch["spec"]["suspend"] = false.into();
-    request.settle(&stacks, &patch, targets.output)
+    request.settle(&stacks, &patch, &targets)
 }

@@ -140,7 +140,7 @@ pub async fn acquire(
     Ok(Leadership(Some(term)))
 }
 
-fn lease_name(selector: Option<&str>) -> String {
+pub fn lease_name(selector: Option<&str>) -> String {
     match selector.filter(|selector| !selector.is_empty()) {
         Some(selector) => format!("valfold-{}", hex::encode(&Sha256::digest(selector)[..5])),
         None => "valfold".into(),

@@ -30,7 +30,7 @@ pub struct Args {
     kubeconfig: Option<PathBuf>,
     /// The namespace whose Services serve Flux's artifacts
     #[arg(long, value_name = "NAMESPACE", default_value = "flux-system", hide_short_help = true)]
-    flux_namespace: String,
+    pub flux_namespace: String,
     /// The hosts that artifacts may come from, in place of those Services
     #[arg(long, value_name = "HOSTS", value_delimiter = ',', hide_short_help = true)]
     artifact_hosts: Vec<String>,

@@ -7,6 +7,7 @@ pub mod excerpt;
 pub mod hints;
 pub mod manifests;
 pub mod progress;
+pub mod releases;
 pub mod request;
 pub mod streams;
 pub mod style;

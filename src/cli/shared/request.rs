@@ -1,17 +1,20 @@
 //! A command asks for a pass as the flux CLI does, and waits for its result.
 
 use std::collections::BTreeSet;
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::{Duration, Instant};
 
 use k8s_openapi::jiff::Timestamp;
 use serde_json::{Value as Json, json};
 
+use super::releases::{Releases, Report, State};
 use super::streams::{self, Output};
 use super::style::Tint;
 use super::targets;
 use crate::api::{self, ObjectId, SourceKind, names};
 use crate::cli::{self, Error, Outcome};
 use crate::cluster::Detail;
+use crate::plan::vanished;
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
 
@@ -26,19 +29,33 @@ pub struct Timeout {
     timeout: api::Duration,
 }
 
+/// This says how far a request follows a change.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Until {
+    /// The controller has looked at the stack.
+    Answered,
+    /// No hold for Flux is left.
+    Applied,
+    /// The releases run the output.
+    Released,
+}
+
 /// A request asks controllers to reconcile now, and waits for their answers.
 pub struct Request<'a> {
     live: &'a LiveCluster,
     pub token: String,
     timeout: api::Duration,
     deadline: Instant,
+    until: Until,
     pub has_failures: bool,
+    is_unfinished: bool,
 }
 
 impl<'a> Request<'a> {
-    pub fn new(live: &'a LiveCluster, &Timeout { timeout }: &Timeout) -> Self {
+    pub fn new(live: &'a LiveCluster, &Timeout { timeout }: &Timeout, until: Until) -> Self {
         let token = Timestamp::now().to_string();
-        Self { live, token, timeout, deadline: Instant::now() + timeout.0, has_failures: false }
+        let deadline = Instant::now() + timeout.0;
+        Self { live, token, timeout, deadline, until, has_failures: false, is_unfinished: false }
     }
 
     pub fn patch(&self) -> Json {
@@ -46,34 +63,98 @@ impl<'a> Request<'a> {
     }
 
     /// Every stack is patched first, and each is reported once the controller has handled it.
-    pub fn settle(mut self, stacks: &[Manifest], patch: &Json, output: Output) -> Outcome {
+    pub fn settle(mut self, stacks: &[Manifest], patch: &Json, targets: &targets::Args) -> Outcome {
         for stack in stacks {
             streams::say(Tint::Cyan, "►", format_args!("requesting a pass over {}", stack.id()));
             targets::patch(self.live, &stack.id(), patch)?;
         }
-        let (mut reports, mut is_held) = (Vec::new(), false);
+        let (mut reports, mut published) = (Vec::new(), Vec::new());
         for stack in stacks {
             let (id, object) = (stack.id(), self.wait(stack)?);
-            let conditions = targets::status(&object).header.conditions;
-            let hold = conditions.get(names::HELD).filter(|held| held.is_true());
+            let status = targets::status(&object);
+            let hold = targets::hold(&status);
+            reports.push(targets::summary(&id, &object));
             match (self.verdict(&id, &object), hold) {
-                (Some(_), Some(hold)) => {
-                    let message = format!("{id} is held: {}; --force ends that", hold.message);
+                (Some(_), Some((reason, wait))) => {
+                    let message = match self.outlasts(reason) {
+                        true => format!("{id} is still held after {}: {wait}", self.timeout),
+                        false if reason == vanished::REASON => {
+                            format!("{id} is held: {wait}; --force ends that")
+                        }
+                        false => format!("{id} is held: {wait}; --wait waits for that"),
+                    };
                     streams::say(Tint::Yellow, "◎", message);
                 }
-                (Some(message), None) => streams::say(Tint::Green, "✔", format!("{id} {message}")),
+                (Some(message), None) => {
+                    streams::say(Tint::Green, "✔", format!("{id} {message}"));
+                    let mut stack = stack.clone();
+                    stack.object = object;
+                    published.push((reports.len() - 1, stack));
+                }
                 (None, _) => {}
             }
-            if let Some(stale) = conditions.get(names::SOURCE_STALE).filter(|it| it.is_true()) {
+            if let Some(stale) =
+                status.header.conditions.get(names::SOURCE_STALE).filter(|it| it.is_true())
+            {
                 streams::warn(&stale.message);
             }
-            is_held |= hold.is_some();
-            reports.push(targets::summary(&id, &object));
+            self.is_unfinished |= hold.is_some();
         }
-        if output == Output::Json {
+        if self.until == Until::Released {
+            let (places, stacks): (Vec<_>, Vec<_>) = published.into_iter().unzip();
+            let releases = self.wait_for_releases(&stacks, &targets.scopes(&stacks))?;
+            for (place, releases) in places.into_iter().zip(releases) {
+                reports[place]["releases"] = json!(releases);
+            }
+        }
+        if targets.output == Output::Json {
             streams::print_json(&json!({"stacks": reports}))?;
         }
-        Ok(cli::status(self.has_failures, is_held))
+        Ok(cli::status(self.has_failures, self.is_unfinished))
+    }
+
+    /// A hold for a vanished input asks a person whether that was meant. The others end by themselves.
+    fn outlasts(&self, hold: &str) -> bool {
+        self.until == Until::Released || (self.until == Until::Applied && hold != vanished::REASON)
+    }
+
+    /// The result has each stack's releases as they were last seen.
+    fn wait_for_releases(
+        &mut self,
+        stacks: &[Manifest],
+        scopes: &[&str],
+    ) -> Result<Vec<Vec<Report>>, Error> {
+        let is_busy = |it: &&Report| matches!(it.state, State::Pending | State::Paused);
+        let all = self.poll(|is_late| match Releases::read(self.live, scopes.iter().copied()) {
+            Ok(releases) => {
+                let all = Vec::from_iter(stacks.iter().map(|stack| releases.of(stack)));
+                let busy = all.iter().flatten().find(is_busy).filter(|_| !is_late);
+                let busy = busy.map(|it| format!("{} {}", it.release.id, it.message));
+                busy.map_or(Break(Ok(all)), Continue)
+            }
+            Err(error) if is_late || error.is_refusal() => {
+                Break(Err(error.failure("list HelmReleases")))
+            }
+            Err(error) => Continue(format!("waiting for the API server: {error}")),
+        })?;
+        for (stack, releases) in stacks.iter().zip(&all) {
+            if releases.is_empty() {
+                streams::warn(format_args!("no HelmRelease reads the output of {}", stack.id()));
+            }
+            for report in releases {
+                let ((tint, mark), is_late) = (report.state.mark(), is_busy(&report));
+                let late =
+                    if is_late { format!("after {}, ", self.timeout) } else { String::new() };
+                streams::say(
+                    tint,
+                    mark,
+                    format_args!("{late}{} {}", report.release.id, report.message),
+                );
+                self.has_failures |= is_late || report.state.is_failure();
+                self.is_unfinished |= report.state != State::Running;
+            }
+        }
+        Ok(all)
     }
 
     pub fn fetch_sources(&mut self, stacks: &[Manifest]) -> Result<(), Error> {
@@ -119,25 +200,38 @@ impl<'a> Request<'a> {
     /// The wait ends once the status answers a request later than any that `before` knew of.
     fn wait(&self, before: &Manifest) -> Result<Json, Error> {
         let id = before.id();
-        let mut pause = FIRST_PAUSE;
+        self.poll(|is_late| {
+            match self.live.block_on(self.live.api.get(&targets::path(&id), Detail::Whole)) {
+                Ok(Some(object)) if Self::is_answered(before, &object) => {
+                    let status = targets::status(&object);
+                    let has_failed = status.header.conditions.ready().is_some_and(|it| it.is_false());
+                    match targets::hold(&status).filter(|_| !is_late && !has_failed) {
+                        Some((reason, wait)) if self.outlasts(reason) => Continue(format!("{id} is {wait}")),
+                        _ => Break(Ok(object)),
+                    }
+                }
+                Ok(None) => Break(Err(Error::Message(format!("{id} was deleted meanwhile")))),
+                Err(error) if error.is_refusal() => Break(Err(error.failure(format_args!("read {id}")).into())),
+                _ if is_late => Break(Err(Error::Message(format!(
+                    "{id} was not reconciled in {}; check that its controller runs, or raise --timeout",
+                    self.timeout
+                )))),
+                _ => Continue(format!("waiting for {id}")),
+            }
+        })
+    }
+
+    /// `look` is told whether the time is up. What it waits for is said once, unless the wait is short.
+    fn poll<T>(&self, mut look: impl FnMut(bool) -> ControlFlow<T, String>) -> T {
+        let (mut pause, mut said) = (FIRST_PAUSE, String::new());
         loop {
-            let read = self.live.block_on(self.live.api.get(&targets::path(&id), Detail::Whole));
-            match read {
-                Ok(Some(object)) if Self::is_answered(before, &object) => return Ok(object),
-                Ok(None) => return Err(Error::Message(format!("{id} was deleted meanwhile"))),
-                Err(error) if error.is_refusal() => {
-                    return Err(error.failure(format_args!("read {id}")).into());
+            match look(Instant::now() >= self.deadline) {
+                Break(result) => return result,
+                Continue(wait) if pause >= FIRST_PAUSE * 8 && wait != said => {
+                    streams::say(Tint::Cyan, "◎", &wait);
+                    said = wait;
                 }
-                _ if Instant::now() >= self.deadline => {
-                    return Err(Error::Message(format!(
-                        "{id} was not reconciled in {}; check that its controller runs, or raise --timeout",
-                        self.timeout
-                    )));
-                }
-                _ if pause == FIRST_PAUSE * 8 => {
-                    streams::say(Tint::Cyan, "◎", format_args!("waiting for {id}"));
-                }
-                _ => {}
+                Continue(_) => {}
             }
             std::thread::sleep(pause);
             pause = LONGEST_PAUSE.min(pause * 2);

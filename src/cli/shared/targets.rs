@@ -1,19 +1,23 @@
-//! A command's targets are the stacks in a cluster that it names.
+//! A command's targets are the stacks, or sets, in a cluster that it names.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{Error, connection, manifests, streams};
-use crate::api::{Failure, ObjectId, Read, SourceKind, StackStatus, ValueStack, names};
-use crate::cluster::Resource;
+use crate::api::{
+    Failure, LabelSelector, ObjectId, Read, SourceKind, StackStatus, ValueStack, names,
+};
+use crate::cluster::{Detail, Raw, Resource};
 use crate::render::Limits;
+use crate::render::set::marks;
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
 
 /// flux and kubectl want a kind before a name, so their users will type one.
 const KIND_WORDS: [&str; 4] = ["stack", "valuestack", "stacks", "valuestacks"];
+const SET_WORDS: [&str; 4] = ["set", "valuestackset", "sets", "valuestacksets"];
 
 #[derive(clap::Args)]
 #[group(id = "target-args")]
@@ -25,6 +29,9 @@ pub struct Args {
     /// Every stack in the namespace
     #[arg(long)]
     all: bool,
+    /// Only those with these labels, such as team=shop,tier!=canary
+    #[arg(short = 'l', long, value_name = "SELECTOR")]
+    selector: Option<String>,
     /// The format of the report
     #[arg(short, long, value_enum, default_value = "text")]
     pub output: streams::Output,
@@ -37,59 +44,142 @@ impl Args {
         self.connection.connect(&Limits::default())
     }
 
-    fn names(&self) -> &[String] {
-        match self.names.split_first() {
-            Some((first, rest)) if KIND_WORDS.contains(&first.to_lowercase().as_str()) => {
-                if rest.is_empty() && !self.all && !first.ends_with('s') {
-                    &self.names
-                } else {
-                    rest
-                }
-            }
-            _ => &self.names,
-        }
+    /// The result has the names that follow one of `words`, if the arguments begin with one.
+    fn after(&self, words: [&str; 4]) -> Option<&[String]> {
+        let (first, rest) = self.names.split_first()?;
+        let is_name = rest.is_empty() && !self.is_plural() && !first.ends_with('s');
+        (words.contains(&first.to_lowercase().as_str()) && !is_name).then_some(rest)
     }
 
-    /// With no name, every stack in the namespace is shown.
-    pub fn to_show(&self, live: &LiveCluster) -> Result<Vec<Manifest>, Error> {
-        let scope = self.connection.scope(live);
-        if self.names().is_empty() {
-            return Ok(live.stacks(scope)?);
+    fn is_plural(&self) -> bool {
+        self.all || self.selector.is_some()
+    }
+
+    fn names(&self) -> &[String] {
+        self.after(KIND_WORDS).unwrap_or(&self.names)
+    }
+
+    /// The result is the stacks and the sets. With no argument, it is all in the namespace.
+    pub fn to_show(&self, live: &LiveCluster) -> Result<(Vec<Manifest>, Vec<Manifest>), Error> {
+        let Some(set_names) = self.after(SET_WORDS) else {
+            let stacks = self.find(live, names::VALUE_STACK, self.names())?;
+            let sets = self.names.is_empty().then(|| self.find(live, names::VALUE_STACK_SET, &[]));
+            // The right to list stacks is enough to be shown them.
+            let sets = sets.and_then(|found| found.map_err(streams::warn).ok());
+            return Ok((stacks, sets.unwrap_or_default()));
+        };
+        let sets = self.find(live, names::VALUE_STACK_SET, set_names)?;
+        let named = HashSet::<_>::from_iter(
+            sets.iter().take_while(|_| !set_names.is_empty()).map(Manifest::id),
+        );
+        let mut stacks = Vec::new();
+        for scope in self.scopes(&sets) {
+            stacks.extend(live.stacks(scope)?);
         }
+        stacks.retain(|stack| marks::owner(&stack.meta).is_some_and(|set| named.contains(&set)));
+        Ok((stacks, sets))
+    }
+
+    /// A list of each of these namespaces covers the objects. An empty one means all of them.
+    pub fn scopes<'a>(&self, objects: impl IntoIterator<Item = &'a Manifest>) -> Vec<&'a str> {
+        let scope = |it: &'a Manifest| {
+            if self.connection.all_namespaces { "" } else { &*it.meta.namespace }
+        };
+        BTreeSet::from_iter(objects.into_iter().map(scope)).into_iter().collect()
+    }
+
+    fn find(
+        &self,
+        live: &LiveCluster,
+        kind: &str,
+        wanted: &[String],
+    ) -> Result<Vec<Manifest>, Error> {
+        let scope = self.connection.scope(live);
+        if wanted.is_empty() {
+            return Ok(self.list(live, kind, scope)?);
+        }
+        let words = if kind == names::VALUE_STACK { KIND_WORDS } else { SET_WORDS };
         let mut found = Vec::new();
-        for text in self.names() {
+        for text in wanted {
             let (namespace, name) = text.split_once('/').unwrap_or((scope, text));
-            let is_kind = KIND_WORDS.contains(&namespace.to_lowercase().as_str());
-            let namespace = if is_kind { scope } else { namespace };
-            let all = live.stacks(namespace)?;
+            let is_kind = words.contains(&namespace.to_lowercase().as_str());
+            let all = self.list(live, kind, if is_kind { scope } else { namespace })?;
             let ids: Vec<ObjectId> = all.iter().map(Manifest::id).collect();
             if ids.iter().all(|id| id.name != name) {
                 let others = match ids.as_slice() {
                     [] => "pass -n or -A".to_owned(),
                     ids => format!("there are {}", manifests::list(ids)),
                 };
-                return Err(Error::Message(format!("no stack is named {text}; {others}")));
+                let labelled = if self.selector.is_some() { " with these labels" } else { "" };
+                let noun = words[0];
+                return Err(Error::Message(format!(
+                    "no {noun}{labelled} is named {text}; {others}"
+                )));
             }
-            found.extend(all.into_iter().filter(|stack| stack.meta.name == name));
+            found.extend(all.into_iter().filter(|it| it.meta.name == name));
         }
         Ok(found)
     }
 
-    /// A change to every stack must be asked for with `--all`.
-    pub fn to_change(&self, live: &LiveCluster) -> Result<Vec<Manifest>, Error> {
-        if self.names().is_empty() != self.all {
-            return Err(Error::Message("name the stacks, or else pass --all".into()));
+    /// The API server applies the selector, so it means what it does to kubectl.
+    fn list(
+        &self,
+        live: &LiveCluster,
+        kind: &str,
+        namespace: &str,
+    ) -> Result<Vec<Manifest>, Failure> {
+        let mut all = match kind {
+            names::VALUE_STACK => live.stacks(namespace)?,
+            _ => live.list(kind, namespace, &LabelSelector::default())?.to_vec(),
+        };
+        if let Some(selector) = &self.selector {
+            let path = Resource::known(kind).collection_path(namespace);
+            let selected = live.block_on(live.api.list::<Raw>(&path, selector, Detail::Metadata));
+            let selected =
+                selected.map_err(|error| error.failure(format_args!("select {kind}s")))?;
+            let selected = HashSet::<_>::from_iter(selected.iter().map(|it| it.metadata.id(kind)));
+            all.retain(|it| selected.contains(&it.id()));
         }
-        let stacks = self.to_show(live)?;
+        Ok(all)
+    }
+
+    /// A change to every stack must be asked for with `--all`, and an empty selector does not ask.
+    pub fn to_change(&self, live: &LiveCluster) -> Result<Vec<Manifest>, Error> {
+        let selects = self.selector.as_ref().is_some_and(|it| !it.trim().is_empty());
+        if self.names().is_empty() != (self.all || selects) {
+            return Err(Error::Message("name the stacks, or else pass --all or -l".into()));
+        }
+        let stacks = self.find(live, names::VALUE_STACK, self.names())?;
         if stacks.is_empty() {
-            return Err(Error::Message(self.connection.found_none(live)));
+            return Err(Error::Message(self.found_none(live)));
         }
         Ok(stacks)
+    }
+
+    pub fn found_none(&self, live: &LiveCluster) -> String {
+        match (&self.selector, self.after(SET_WORDS)) {
+            (Some(selector), _) => {
+                format!("nothing here matches {selector}; check it, or pass -n or -A")
+            }
+            (None, Some(_)) => "there is no ValueStackSet here; pass -n or -A".into(),
+            (None, None) => self.connection.found_none(live),
+        }
     }
 }
 
 pub(super) fn path(id: &ObjectId) -> String {
     Resource::known(&id.kind).path(&id.namespace, &id.name)
+}
+
+/// A hold's message ends with advice to force it, which is wrong for a hold that ends by itself.
+pub fn without_advice(hold: &str) -> &str {
+    hold.rsplit_once("; ").filter(|(_, end)| end.contains("force")).map_or(hold, |(wait, _)| wait)
+}
+
+/// The result is the hold's reason, and what it waits for.
+pub fn hold(status: &StackStatus) -> Option<(&str, &str)> {
+    let held = status.header.conditions.get(names::HELD).filter(|held| held.is_true())?;
+    Some((&held.reason, without_advice(&held.message)))
 }
 
 pub fn is_suspended(object: &Json) -> bool {

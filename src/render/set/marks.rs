@@ -15,7 +15,7 @@ const ROW: &str = "valfold.dev/row";
 pub const APPLIED: &str = "valfold.dev/applied";
 /// This annotation is present if the set created the object. See [`creation`].
 pub const CREATED: &str = "valfold.dev/created";
-const SHARD: &str = "sharding.fluxcd.io/key";
+pub const SHARD: &str = "sharding.fluxcd.io/key";
 
 pub fn owner_name(set: &ObjectId) -> String {
     format!("{}/{}", set.namespace, set.name)

@@ -84,7 +84,7 @@ impl LiveCluster {
     }
 
     /// A kind that is not served has no objects.
-    pub(super) fn list(&self, kind: &str, namespace: &str, selector: &LabelSelector) -> Listed {
+    pub fn list(&self, kind: &str, namespace: &str, selector: &LabelSelector) -> Listed {
         self.lists.get(&(ObjectId::new(kind, namespace, ""), selector.clone()), || {
             let resource = Resource::known(kind);
             let (path, selector) = (resource.collection_path(namespace), selector.to_string());

@@ -2,6 +2,7 @@
 
 mod diff;
 mod explain;
+mod get;
 mod guide;
 mod live;
 mod manners;

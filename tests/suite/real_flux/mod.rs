@@ -1,6 +1,7 @@
 //! Beside Flux's real controllers, judged by the revisions that Helm stores. These need `FLUX_BIN_DIR`.
 
 mod checkouts;
+mod command_line;
 mod order;
 mod progress;
 mod releases;
