@@ -47,6 +47,10 @@ fn main() {
             }
         }
     }
-    print!("{}", report::write(&run.figures, &run.arguments.out));
+    let table = report::write(&run.figures, &run.arguments.out);
+    print!("{table}");
+    if run.arguments.publish {
+        report::publish(&table, &run.arguments.out);
+    }
     eprintln!("\nWrote figures.json, table.md and chart.svg in {}", run.arguments.out.display());
 }

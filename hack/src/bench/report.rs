@@ -4,6 +4,7 @@ use std::path::Path;
 
 use crate::check::Line;
 use crate::figures::{self, Figures};
+use crate::harness::repo_path;
 use crate::{chart, groups};
 
 /// Writes the figures, the table and the chart into `folder`, and returns the table.
@@ -26,8 +27,20 @@ pub fn write(figures: &Figures, folder: &Path) -> String {
     table
 }
 
+/// Replaces the last section of the manual's page, and the files beside it, with those in `folder`.
+pub fn publish(table: &str, folder: &Path) {
+    const HEADING: &str = "\n## Figures\n\n";
+    let page = repo_path("docs/performance.md");
+    let text = std::fs::read_to_string(&page).unwrap();
+    let (prose, _) = text.split_once(HEADING).expect("the page ends with the figures");
+    std::fs::write(&page, format!("{prose}{HEADING}{table}")).unwrap();
+    for file in [figures::FILE, "chart.svg"] {
+        std::fs::copy(folder.join(file), repo_path("docs/performance").join(file)).unwrap();
+    }
+}
+
 fn markdown(lines: &[Line]) -> String {
-    let head = ["row", "stacks", "measure", "valfold", "against", "ratio", "target", "holds"]
+    let head = ["row", "size", "measure", "valfold", "against", "ratio", "target", "holds"]
         .map(String::from);
     let mut rows: Vec<[String; 8]> =
         [head].into_iter().chain(lines.iter().map(Line::cells)).collect();

@@ -12,7 +12,7 @@ use crate::harness::corpus::Corpus;
 /// Measures valfold beside the API server's floor and its peers.
 ///
 /// Prints a table and writes it, the figures as JSON and a chart. Figures that this run does not
-/// measure again are kept. source-watcher is taken from FLUX_BIN_DIR, another valfold from VALFOLD_BIN.
+/// measure again are kept. Flux's controllers are taken from FLUX_BIN_DIR, another valfold from VALFOLD_BIN.
 #[derive(Parser)]
 #[command(name = "hack/bench", bin_name = "hack/bench")]
 pub struct Arguments {
@@ -27,6 +27,9 @@ pub struct Arguments {
     /// Measure nothing; report on the earlier figures
     #[arg(long)]
     pub report: bool,
+    /// Copy the table, the figures and the chart into docs/
+    #[arg(long)]
+    pub publish: bool,
     /// Where the results are kept
     #[arg(long, default_value = if cfg!(debug_assertions) { "target/bench-debug" } else { "target/bench" })]
     pub out: PathBuf,

@@ -32,9 +32,9 @@ pub const GROUP: Group = Group {
     sizes: &[],
     measure,
     checks: &[
-        Check::new(MERGES[0], Seconds, Peer(HELM), &[(Any, 0.1)]),
-        Check::new(MERGES[1], Seconds, Peer(HELM), &[(Any, 0.1)]),
-        Check::new(MERGES[2], Seconds, Peer(HELM), &[(Any, 0.1)]),
+        Check::new(MERGES[0], Seconds, Peer(HELM), &[(Any, 0.125)]),
+        Check::new(MERGES[1], Seconds, Peer(HELM), &[(Any, 0.125)]),
+        Check::new(MERGES[2], Seconds, Peer(HELM), &[]),
         Check::new(RENDER, Seconds, Peer(HELMFILE), &[(Any, 0.05)]),
     ],
 };

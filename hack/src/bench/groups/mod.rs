@@ -7,6 +7,7 @@ mod fleet;
 mod footprint;
 mod layers;
 mod operation;
+mod real_flux;
 mod review;
 mod sets;
 
@@ -28,6 +29,8 @@ pub const ALL: &[&Group] = &[
     &review::GROUP,
     &sets::SETS,
     &sets::TEMPLATES,
+    // Flux's controllers run until the benchmark ends, so they start last.
+    &real_flux::GROUP,
 ];
 
 pub fn checks() -> impl Iterator<Item = &'static Check> {
