@@ -10,10 +10,10 @@ use super::{graph, pauses};
 use crate::api::flux::Kustomization;
 use crate::api::{ObjectId, Read, SourceKind, names};
 use crate::cluster::{Raw, Watched};
+use crate::plan::facts;
 use crate::plan::kustomization::KustomizationState;
 use crate::plan::pause::{self, Admission};
 use crate::plan::release::Release;
-use crate::plan::{Flux, writers};
 
 const LONGEST_HOLD: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(4);
@@ -55,34 +55,18 @@ pub async fn admit(cx: &Context, review: &Review) -> Vec<Value> {
 /// Whether a health check would otherwise pass on the release's old values.
 async fn values_will_change(cx: &Context, release: &Release, may_hold: bool) -> bool {
     let flux = FluxView::new(cx, None);
-    let Some(applier) = release.applied_by.as_ref().filter(|_| !release.spec.suspend) else {
-        return false;
-    };
-    if writers::checkers(&flux, &release.id, Some(applier)).is_empty() {
+    if !facts::is_checked(&flux, release) {
         return false;
     }
     let own = graph::stacks_of(cx, release);
     let upstream = own.iter().flat_map(|stack| cx.index.all_upstream(stack).into_keys());
     let stacks: Vec<_> = upstream.chain(own.clone()).collect();
-    let knows_artifact = |state: &KustomizationState| {
-        let attempted = &state.object.status.last_attempted_revision;
-        flux.source(&state.source())
-            .is_none_or(|it| it.recent.iter().any(|it| it.artifact.revision == *attempted))
-    };
-    let is_judged = || {
-        flux.kustomization(applier).is_none_or(|it| knows_artifact(&it))
-            && stacks.iter().all(|id| is_up_to_date(cx, id))
-    };
+    let is_judged =
+        || facts::knows_artifact(&flux, release) && stacks.iter().all(|id| is_up_to_date(cx, id));
     if may_hold {
         hold_until(cx, is_judged).await;
     }
-    // A run that repeats one whose checks have passed brings no new values.
-    let is_new = flux.kustomization(applier).is_some_and(|it| {
-        writers::Writer::of_kustomization(&flux, &it, None).has_more
-            || it.has_new_spec()
-            || it.applied != it.object.status.last_applied_revision
-    });
-    is_new && stacks.iter().any(|id| cx.watches.progress.get(id).is_some_and(|it| it.is_pending))
+    facts::values_will_change(&flux, release, &stacks)
 }
 
 fn is_up_to_date(cx: &Context, stack: &ObjectId) -> bool {

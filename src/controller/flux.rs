@@ -10,11 +10,19 @@ use parking_lot::Mutex;
 use super::context::Context;
 use super::index::{Interest, Topic};
 use super::inputs::Seen;
-use crate::api::{Failure, ObjectId, SourceKind};
-use crate::plan::Flux;
+use super::{graph, pauses};
+use crate::api::{Failure, ObjectId, SourceKind, flux, names};
+use crate::files::Pattern;
 use crate::plan::kustomization::KustomizationState;
+use crate::plan::progress::Progress;
+use crate::plan::release::Release;
 use crate::plan::rest::{self, EditCommits, ReadSource, Rest, Survey};
 use crate::plan::source::{GeneratorState, Record, SourceState};
+use crate::plan::{Cluster, Flux, signal};
+use crate::values;
+
+/// A `Chart.yaml` is parsed in the pass itself, so only if it is small.
+const LARGEST_CHART_FILE: u64 = 16 << 10;
 
 /// Whoever looks at an object through this is woken by its progress.
 pub struct FluxView<'a> {
@@ -30,15 +38,6 @@ impl<'a> FluxView<'a> {
 
     pub fn follow(&self, id: &ObjectId) {
         self.subscribe(Topic::Progress(id.clone()));
-    }
-
-    /// Whether one of valfold's objects has a pass to come. If so, the end of that pass wakes the viewer.
-    pub fn awaits_pass(&self, id: &ObjectId) -> bool {
-        let is_outstanding = || self.cx.index.queue(&id.kind).is_outstanding(id);
-        is_outstanding() && {
-            self.subscribe(Topic::Pass(id.clone()));
-            is_outstanding()
-        }
     }
 
     fn subscribe(&self, topic: Topic) {
@@ -124,5 +123,67 @@ impl Flux for FluxView<'_> {
     fn generator(&self, id: &ObjectId) -> Option<Arc<GeneratorState>> {
         self.follow(id);
         self.cx.watches.generators.get(id)
+    }
+}
+
+impl Cluster for FluxView<'_> {
+    fn release(&self, id: &ObjectId) -> Option<Arc<Release>> {
+        self.follow(id);
+        self.cx.watches.releases.store.get(id)
+    }
+
+    fn find_releases(&self, is_wanted: impl Fn(&Release) -> bool) -> Vec<Arc<Release>> {
+        let found = self.cx.watches.releases.store.find_all(|it| is_wanted(it));
+        found.into_iter().map(|(_, release)| release).collect()
+    }
+
+    fn may_pause(&self, release: &Release) -> bool {
+        pauses::may_pause(self.cx, release)
+    }
+
+    fn stacks_of(&self, release: &Release) -> Vec<ObjectId> {
+        graph::stacks_of(self.cx, release)
+    }
+
+    fn reads(&self, stack: &ObjectId, input: &ObjectId) -> bool {
+        let stack = self.cx.watches.stacks.get(stack);
+        stack.is_some_and(|it| it.object.reads().any(|read| read.may_cover(input)))
+    }
+
+    fn is_taking(&self, release: &Release, stack: &ObjectId) -> bool {
+        let stack = self.cx.watches.stacks.get(stack).filter(|it| it.object.spec.signals());
+        let Some(output) = stack.map(|it| it.object.output_id()) else { return false };
+        let meta = graph::watched(self.cx, &output);
+        let token = meta.as_ref().and_then(|it| it.annotation(names::TOKEN));
+        release.has_open_request
+            || token.is_some_and(|token| !release.was_told(&signal::annotation(&output), token))
+    }
+
+    fn progress(&self, stack: &ObjectId) -> Option<Arc<Progress>> {
+        self.follow(stack);
+        self.cx.watches.progress.get(stack)
+    }
+
+    /// If it has a pass to come, the end of that pass wakes the viewer.
+    fn awaits_pass(&self, id: &ObjectId) -> bool {
+        let is_outstanding = || self.cx.index.queue(&id.kind).is_outstanding(id);
+        is_outstanding() && {
+            self.subscribe(Topic::Pass(id.clone()));
+            is_outstanding()
+        }
+    }
+
+    fn applied_by(&self, input: &ObjectId) -> Option<ObjectId> {
+        flux::applied_by(&*graph::watched(self.cx, input)?)
+    }
+
+    fn chart_version(&self, source: &ObjectId, digest: &str, path: &str) -> Option<String> {
+        let path = Pattern::new(&format!("{path}/Chart.yaml")).ok()?;
+        let files = self.cx.watches.artifacts.files(source, digest, std::slice::from_ref(&path))?;
+        let text = files.get(path.as_str()).filter(|it| it.size < LARGEST_CHART_FILE)?;
+        let limits =
+            values::Limits { nodes: LARGEST_CHART_FILE as usize, ..self.cx.engine.limits.tree() };
+        let manifest = values::parse(&text.bytes, Arc::default(), false, limits).ok()?;
+        Some(manifest.get("version")?.as_str()?.to_owned())
     }
 }

@@ -4,11 +4,14 @@
 pub mod changes;
 pub mod credential;
 pub mod drift;
+pub mod facts;
 pub mod group;
 pub mod header;
 pub mod kustomization;
+pub mod order;
 pub mod output;
 pub mod pause;
+pub mod progress;
 pub mod release;
 pub mod rest;
 pub mod retry;
@@ -17,12 +20,14 @@ pub mod settle;
 pub mod signal;
 pub mod source;
 pub mod status;
+pub mod survey;
 pub mod vanished;
 pub mod writers;
 
 use std::sync::Arc;
 
 use crate::api::{Meta, ObjectId, names};
+use release::Release;
 
 /// Flux's objects as they were last seen.
 pub trait Flux {
@@ -31,6 +36,25 @@ pub trait Flux {
     fn waiting_kustomizations(&self) -> Vec<Arc<kustomization::KustomizationState>>;
     fn source(&self, id: &ObjectId) -> Option<Arc<source::SourceState>>;
     fn generator(&self, id: &ObjectId) -> Option<Arc<source::GeneratorState>>;
+}
+
+/// The releases and the stacks as they were last seen.
+pub trait Cluster: Flux {
+    fn release(&self, id: &ObjectId) -> Option<Arc<Release>>;
+    fn find_releases(&self, is_wanted: impl Fn(&Release) -> bool) -> Vec<Arc<Release>>;
+    /// Whether this process would resume the release.
+    fn may_pause(&self, release: &Release) -> bool;
+    /// Gives the stacks that feed the release, and that wait for Flux.
+    fn stacks_of(&self, release: &Release) -> Vec<ObjectId>;
+    fn reads(&self, stack: &ObjectId, input: &ObjectId) -> bool;
+    /// Whether the release has yet to hear of the stack's output, or to finish with it.
+    fn is_taking(&self, release: &Release, stack: &ObjectId) -> bool;
+    fn progress(&self, stack: &ObjectId) -> Option<Arc<progress::Progress>>;
+    fn awaits_pass(&self, stack: &ObjectId) -> bool;
+    /// Gives the Kustomization that applies an entry of `valuesFrom`.
+    fn applied_by(&self, input: &ObjectId) -> Option<ObjectId>;
+    /// Gives the version of the chart at `path` in an artifact, if that has been downloaded.
+    fn chart_version(&self, source: &ObjectId, digest: &str, path: &str) -> Option<String>;
 }
 
 /// Why a change is not written yet.

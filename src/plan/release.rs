@@ -85,6 +85,11 @@ impl Release {
             && self.mark.as_ref().and_then(|mark| mark.generation) != Some(self.generation)
     }
 
+    /// Gives the time of that edit.
+    pub fn paused_edit(&self) -> Option<Instant> {
+        self.has_paused_edit().then_some(self.edited_at)
+    }
+
     pub fn was_told(&self, annotation: &str, token: &str) -> bool {
         self.signals.iter().any(|told| told.0 == annotation && told.1 == token)
     }

@@ -10,11 +10,12 @@ use super::{report, signals};
 use crate::api::{Failure, Reason};
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
-use crate::controller::watches::{Consumer, Progress};
+use crate::controller::watches::Consumer;
 use crate::controller::{graph, pauses};
-use crate::plan::group::{Actions, Observed, ReleaseAction, StackAction, Which, may_be_half_way};
-use crate::plan::writers::Applied;
-use crate::plan::{Hold, vanished};
+use crate::plan::Hold;
+use crate::plan::group::{Actions, Observed, ReleaseAction, StackAction, StackFacts, Which};
+use crate::plan::progress::Progress;
+use crate::plan::rest::Rest;
 
 type Decided = Result<Option<Hold>, Interrupt>;
 
@@ -31,8 +32,10 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
     }
 
     let mut writes = Vec::new();
-    for (member, action) in group.members.iter_mut().zip(&actions.stacks) {
-        writes.push(write(member, action, observed));
+    for ((member, action), facts) in
+        group.members.iter_mut().zip(&actions.stacks).zip(&observed.stacks)
+    {
+        writes.push(write(member, action, facts, &observed.rest));
     }
     let decided = all(writes).await;
     // If only some of a release's outputs could be written, it must not see those yet.
@@ -98,7 +101,12 @@ async fn all<T>(work: Vec<impl Future<Output = T>>) -> Vec<T> {
     stream::iter(work).buffered(CONCURRENT_MEMBERS).collect().await
 }
 
-async fn write(member: &mut Member<'_>, action: &StackAction, observed: &Observed) -> Decided {
+async fn write(
+    member: &mut Member<'_>,
+    action: &StackAction,
+    facts: &StackFacts,
+    rest: &Rest,
+) -> Decided {
     let decided = match action {
         StackAction::Publish(which, hold) => publish(member, *which).await.map(|()| hold.clone()),
         StackAction::Hold(hold) => Ok(Some(hold.clone())),
@@ -107,7 +115,7 @@ async fn write(member: &mut Member<'_>, action: &StackAction, observed: &Observe
     let is_published = decided.is_ok() && matches!(action, StackAction::Publish(..));
     let decided = if is_published { decided } else { repair(member, decided).await.0 };
     if !matches!(decided, Err(Interrupt::Wait(_))) {
-        announce(member, action, observed);
+        announce(member, action, facts, rest);
     }
     decided
 }
@@ -150,41 +158,15 @@ async fn signal(group: &Group<'_>, release: &Consumer, may_resume: bool) -> Resu
 }
 
 /// Tells the webhook, and the stacks that come after this one, how far it has got.
-fn announce(member: &Member<'_>, action: &StackAction, observed: &Observed) {
-    let (stack, rest) = (&member.stack, &observed.rest);
-    let (which, hold) = match action {
-        StackAction::Publish(which, hold) => (Some(*which), hold.as_ref()),
-        StackAction::Hold(hold) => (None, Some(hold)),
-        StackAction::Fail(_) => (None, None),
-    };
-    let reading = member
-        .pinned
-        .as_ref()
-        .filter(|_| which == Some(Which::Pinned) && hold.is_some())
-        .unwrap_or(&member.newest);
-    let revision =
-        |revision: &String| if which.is_some() { revision.clone() } else { String::new() };
-    let is_vanished = hold.is_some_and(|it| it.reason == vanished::REASON);
-    let is_changing = member.newest.candidate.as_ref().is_some_and(may_be_half_way);
-    let progress = Progress {
+fn announce(member: &Member<'_>, action: &StackAction, facts: &StackFacts, rest: &Rest) {
+    let (stack, artifacts) = (&member.stack, member.newest.seen.artifacts.iter());
+    let newest = Progress {
         applied_at: member.state.reading.applied_at(),
-        revisions: reading
-            .seen
-            .artifacts
-            .iter()
-            .map(|(id, it)| (id.clone(), revision(&it.artifact.revision)))
-            .collect(),
-        objects: member
-            .newest
-            .objects
-            .iter()
-            .map(|it| Applied { edited_at: it.edited_at.filter(|_| which.is_none()), ..it.clone() })
-            .collect(),
-        is_pending: is_changing && !is_vanished && !matches!(action, StackAction::Publish(_, None)),
-        is_lagging: is_changing && (which.is_none() || rest.lagging.is_some()),
-        is_stuck: is_vanished || matches!(action, StackAction::Fail(_)),
+        revisions: artifacts.map(|(id, it)| (id.clone(), it.artifact.revision.clone())).collect(),
+        objects: member.newest.objects.clone(),
         ..Progress::default()
     };
+    let progress = Progress::after(action, facts, rest, newest);
     let board = &stack.cx.watches.progress;
     if progress.is_pending && !board.get(&stack.id).is_some_and(|it| it.is_pending) {
         // Their releases may have to be paused before this stack can publish.

@@ -1,23 +1,20 @@
 //! Gathers the facts that a group's plan is made from.
 
-use std::time::Instant;
-
 use futures::{StreamExt, stream};
 
 use super::member::{CONCURRENT_MEMBERS, Group, Member, StackState};
-use super::{order, survey};
+use super::survey::Surveyor;
 use crate::api::flux::Artifact;
 use crate::api::{Failure, ObjectId, Reason, names};
 use crate::controller::flux::FluxView;
-use crate::controller::pauses;
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
-use crate::controller::watches::{Consumer, Progress};
 use crate::controller::webhook::WebhookState;
-use crate::plan::group::{Candidate, Chart, Checks, Observed, ReleaseFacts, StackFacts};
-use crate::plan::rest::{Check, Rest};
-use crate::plan::writers::{self, Writer};
-use crate::plan::{Flux, Hold, set};
+use crate::plan::facts::{self, Feed};
+use crate::plan::group::{Candidate, Observed, ReleaseFacts, StackFacts};
+use crate::plan::progress::Progress;
+use crate::plan::rest::Rest;
+use crate::plan::{Cluster, Hold, set};
 
 pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Observed, Interrupt> {
     let unread = group.members.iter().filter(|it| it.newest.candidate.is_none());
@@ -27,12 +24,13 @@ pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Obser
     let cx = group.own().stack.cx;
     let is_forced = group.members.iter().any(Member::is_forced);
     let is_active = !group.releases.is_empty() || group.members.iter().any(Member::is_changing);
-    let mut releases: Vec<_> =
-        group.releases.iter().map(|release| release_facts(flux, group, release)).collect();
-    let mut writing = Writing { rest: Rest::unguarded(), ..Writing::default() };
-    if is_active && group.waits() && !is_forced {
-        writing = ask_writers(flux, group, &mut releases).await?;
-    }
+    let writing = if is_active && group.waits() && !is_forced {
+        ask_writers(flux, group).await?
+    } else {
+        let feeds = feeds(group);
+        let releases = group.releases.iter().map(|it| facts::alone(&feeds, it)).collect();
+        Writing { rest: Rest::unguarded(), releases, ..Writing::default() }
+    };
     if let Some(pins) = &writing.rest.pins {
         let mut readings = Vec::new();
         for member in &mut group.members {
@@ -45,7 +43,7 @@ pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Obser
     Ok(Observed {
         as_of: group.as_of,
         stacks: group.members.iter().map(|member| stack_facts(flux, member, &writing)).collect(),
-        releases: releases.into_iter().map(|(facts, _)| facts).collect(),
+        releases: writing.releases,
         has_edits: writing.has_edits,
         rest: writing.rest,
         webhook_works: cx.webhook.state() == WebhookState::Reachable,
@@ -56,16 +54,13 @@ pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Obser
 #[derive(Default)]
 struct Writing {
     rest: Rest,
+    releases: Vec<ReleaseFacts>,
     has_edits: bool,
     producer_is_busy: bool,
     producer_hold: Option<Hold>,
 }
 
-async fn ask_writers(
-    flux: &FluxView<'_>,
-    group: &mut Group<'_>,
-    releases: &mut [(ReleaseFacts, Option<Instant>)],
-) -> Result<Writing, Interrupt> {
+async fn ask_writers(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Writing, Interrupt> {
     // A Kustomization may have edited any member, so each must be as new as its inputs.
     for member in group.members.iter().filter(|it| {
         group.members.len() > 1
@@ -75,22 +70,8 @@ async fn ask_writers(
         member.stack.confirm().await?;
     }
     let mut commits = std::mem::take(&mut group.members[0].state.edit_commits);
-    let (surveyor, charts) = survey::survey(flux, group).await?;
-    let survey::Surveyor { mut survey, producers, .. } = surveyor;
-    for (((facts, started_at), release), chart) in
-        releases.iter_mut().zip(&group.releases).zip(charts)
-    {
-        facts.chart = chart;
-        order::add_dependencies(flux, group, release, facts);
-        if let Some(started_at) = started_at.filter(|_| facts.is_paused) {
-            let may_be_skipped =
-                facts.checks == Checks::Outdated && !facts.has_paused_edit && chart == Chart::Same;
-            let others = survey
-                .check
-                .filter(|it| !it.may_be_skipped && (may_be_skipped || it.started_at < started_at));
-            survey.check = others.or(Some(Check { started_at, may_be_skipped }));
-        }
-    }
+    let Surveyor { mut survey, producers, .. } = Surveyor::survey(flux, group).await?;
+    let releases = facts::releases(flux, &feeds(group), &group.releases, &mut survey);
     let mut rest = flux.rest(&survey, &mut commits, group.as_of).await?;
     let arrivals = group
         .members
@@ -103,8 +84,8 @@ async fn ask_writers(
             || progress.revisions.iter().any(|(id, _)| survey.sources.iter().any(|it| it.id == *id))
     };
     let mut writing = Writing {
-        has_edits: survey.objects.iter().any(|it| it.edited_at.is_some())
-            || survey.producers.iter().any(|it| it.edited_at.is_some()),
+        releases,
+        has_edits: survey.has_edits(),
         producer_hold: producers
             .iter()
             .find_map(|(id, it)| producer_hold(group, id, it, is_related(it))),
@@ -146,44 +127,16 @@ fn producer_hold(
     progress.is_stuck.then_some(Hold { reason: "WaitingForStack", message })
 }
 
-/// It also says when the health checks began, if some are running.
-fn release_facts(
-    flux: &FluxView<'_>,
-    group: &Group<'_>,
-    release: &Consumer,
-) -> (ReleaseFacts, Option<Instant>) {
-    let cx = group.own().stack.cx;
-    let may_pause = group.waits() && pauses::may_pause(cx, release);
-    let applier =
-        release.applied_by.as_ref().filter(|_| may_pause).and_then(|id| flux.kustomization(id));
-    let applier_is_applying = applier.is_some_and(|it| it.is_applying());
-    let checkers = if may_pause {
-        writers::checkers(flux, &release.id, release.applied_by.as_ref())
-    } else {
-        Vec::new()
+fn feeds<'a>(group: &'a Group<'_>) -> Vec<Feed<'a>> {
+    let feed = |member: &'a Member<'_>| Feed {
+        id: &member.stack.id,
+        output: &member.stack.output,
+        changed: &member.newest.changed,
+        has_commit: member.is_changing()
+            && !matches!(&member.newest.candidate, Some(Ok(it)) if it.is_by_hand),
+        untold: member.untold().map(|it| it.id.clone()).collect(),
     };
-    let running = checkers.iter().filter(|it| it.is_checking()).min_by_key(|it| it.applied_at);
-    let checks = match running {
-        Some(it) if it.has_new_spec() || Writer::of_kustomization(flux, it, None).has_more => {
-            Checks::Outdated
-        }
-        Some(_) => Checks::Running,
-        None if applier_is_applying && !checkers.is_empty() => Checks::Coming,
-        None => Checks::None,
-    };
-    let feeds = |member: &Member<'_>| release.inputs().any(|input| input == member.stack.output);
-    let facts = ReleaseFacts {
-        stacks: (0..group.members.len()).filter(|at| feeds(&group.members[*at])).collect(),
-        applied_by: release.applied_by.clone(),
-        is_paused: release.is_paused(),
-        has_paused_edit: release.has_paused_edit(),
-        is_untold: group.members.iter().any(|it| feeds(it) && it.news_for(release).is_some()),
-        applier_is_applying,
-        may_pause,
-        checks,
-        ..ReleaseFacts::default()
-    };
-    (facts, running.map(|it| it.applied_at))
+    group.members.iter().map(feed).collect()
 }
 
 /// Renders the member again if it reads a pinned source, and gets ready to write.

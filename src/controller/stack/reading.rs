@@ -9,6 +9,7 @@ use super::output::Output;
 use super::report::StatusWriter;
 use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, Input, ObjectId, Reason, SourceKind};
+use crate::controller::flux::FluxView;
 use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::runner::Interrupt;
 use crate::plan::group::Candidate;
@@ -210,18 +211,8 @@ fn applied_objects(
         is_incidental: false,
     });
     let read = seen.labelled.iter().filter_map(|(id, meta)| {
-        let by = flux::applied_by(meta)?;
-        // An edit by anyone else waits only for a writer that is in the middle of applying.
-        let is_applying =
-            || stack.cx.watches.kustomizations.get(&by).is_some_and(|it| it.is_applying());
-        let is_edit = !SourceKind::is_flux(&id.kind)
-            && changed.contains(id)
-            && (meta.was_last_applied || is_applying());
-        Some(Applied {
-            edited_at: is_edit.then_some(edited_at),
-            is_incidental: !meta.was_last_applied,
-            by,
-        })
+        let is_changed = !SourceKind::is_flux(&id.kind) && changed.contains(id);
+        Applied::input(&FluxView::new(stack.cx, None), meta, is_changed.then_some(edited_at))
     });
     let mut objects: Vec<_> = own.into_iter().chain(read).collect();
     objects.sort_by(|a, b| a.by.cmp(&b.by));

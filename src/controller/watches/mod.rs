@@ -11,7 +11,6 @@ mod unused;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-pub use progress::Progress;
 pub use releases::Consumer;
 
 use super::index::{Index, Interest, Topic};

@@ -1,6 +1,6 @@
 //! How far each stack and set has got, for the stacks that are built on it or come after it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -9,26 +9,7 @@ use parking_lot::Mutex;
 use crate::api::ObjectId;
 use crate::controller::index::{Index, Topic};
 use crate::controller::queue::Wake;
-use crate::plan::writers::Applied;
-
-/// What came of the latest pass.
-#[derive(Clone, Default, PartialEq)]
-pub struct Progress {
-    /// It last wrote a change that a commit made then.
-    pub applied_at: Option<Instant>,
-    /// What it has written is right for these revisions. One is empty if it is right for none.
-    pub revisions: Vec<(ObjectId, String)>,
-    /// These are its own writers.
-    pub objects: Vec<Applied>,
-    /// It has a change that waits for Flux.
-    pub is_pending: bool,
-    /// It has not delivered a commit that its release's Kustomization has applied.
-    pub is_lagging: bool,
-    /// It cannot deliver at all.
-    pub is_stuck: bool,
-    /// These objects of a set are not as its rows have them.
-    pub behind: HashSet<ObjectId>,
-}
+use crate::plan::progress::Progress;
 
 pub struct ProgressBoard {
     index: Arc<Index>,

@@ -1,0 +1,118 @@
+//! How a group's releases stand: their pauses, health checks, charts and dependencies.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use super::group::{Chart, Checks, ReleaseFacts};
+use super::release::Release;
+use super::rest::{Check, Survey};
+use super::writers::{self, Writer};
+use super::{Cluster, order};
+use crate::api::ObjectId;
+
+/// One stack of a group, as its releases see it.
+pub struct Feed<'a> {
+    pub id: &'a ObjectId,
+    pub output: &'a ObjectId,
+    /// These inputs differ from the last output's.
+    pub changed: &'a [ObjectId],
+    /// A commit changes its result.
+    pub has_commit: bool,
+    /// These releases have not been told of its output.
+    pub untold: Vec<ObjectId>,
+}
+
+/// Gives the facts that need no look at Flux, which is all there is for a group that does not wait.
+pub fn alone(feeds: &[Feed<'_>], release: &Release) -> ReleaseFacts {
+    let is_read =
+        |at: &usize| release.spec.values_from.iter().any(|it| it.names(feeds[*at].output));
+    let stacks: Vec<_> = (0..feeds.len())
+        .filter(|at| feeds[*at].output.namespace == release.id.namespace && is_read(at))
+        .collect();
+    ReleaseFacts {
+        applied_by: release.applied_by.clone(),
+        is_paused: release.is_paused(),
+        has_paused_edit: release.paused_edit().is_some(),
+        is_untold: stacks.iter().any(|at| feeds[*at].untold.contains(&release.id)),
+        stacks,
+        ..ReleaseFacts::default()
+    }
+}
+
+/// Gives all facts of each release, and adds its writers and health checks to the survey.
+pub fn releases(
+    cluster: &impl Cluster,
+    feeds: &[Feed<'_>],
+    releases: &[Arc<Release>],
+    survey: &mut Survey,
+) -> Vec<ReleaseFacts> {
+    let has_commit = feeds.iter().any(|it| it.has_commit);
+    let describe = |release: &Arc<Release>| {
+        let mut facts = alone(feeds, release);
+        facts.may_pause = cluster.may_pause(release);
+        survey.add_release(cluster, release);
+        let chart = survey.add_chart(cluster, release, has_commit || facts.is_paused);
+        facts.chart = chart.unwrap_or_default();
+        let started_at =
+            facts.may_pause.then(|| add_checks(cluster, release, &mut facts)).flatten();
+        if let Some(started_at) = started_at.filter(|_| facts.is_paused) {
+            let may_be_skipped = facts.checks == Checks::Outdated
+                && !facts.has_paused_edit
+                && facts.chart == Chart::Same;
+            let checks = survey.check.into_iter().chain([Check { started_at, may_be_skipped }]);
+            survey.check = checks.min_by_key(|it| (it.may_be_skipped, it.started_at));
+        }
+        order::add_dependencies(cluster, feeds, releases, release, &mut facts);
+        facts
+    };
+    releases.iter().map(describe).collect()
+}
+
+/// It says when the health checks began, if some are running.
+fn add_checks(
+    cluster: &impl Cluster,
+    release: &Release,
+    facts: &mut ReleaseFacts,
+) -> Option<Instant> {
+    let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
+    facts.applier_is_applying = applier.is_some_and(|it| it.is_applying());
+    let checkers = writers::checkers(cluster, &release.id, release.applied_by.as_ref());
+    let running = checkers.iter().filter(|it| it.is_checking()).min_by_key(|it| it.applied_at);
+    facts.checks = match running {
+        Some(it) if it.has_new_spec() || Writer::of_kustomization(cluster, it, None).has_more => {
+            Checks::Outdated
+        }
+        Some(_) => Checks::Running,
+        None if facts.applier_is_applying && !checkers.is_empty() => Checks::Coming,
+        None => Checks::None,
+    };
+    running.map(|it| it.applied_at)
+}
+
+/// Whether the webhook must find out if the values of a release that Flux dry-runs are about to change.
+pub fn is_checked(cluster: &impl Cluster, release: &Release) -> bool {
+    let applier = release.applied_by.as_ref().filter(|_| !release.spec.suspend);
+    applier.is_some() && !writers::checkers(cluster, &release.id, applier).is_empty()
+}
+
+/// Whether the watches have shown the artifact that the release's Kustomization is applying.
+pub fn knows_artifact(cluster: &impl Cluster, release: &Release) -> bool {
+    let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
+    applier.is_none_or(|state| {
+        let attempted = &state.object.status.last_attempted_revision;
+        let source = cluster.source(&state.source());
+        source.is_none_or(|it| it.recent.iter().any(|it| it.artifact.revision == *attempted))
+    })
+}
+
+/// Whether a health check would pass on the release's old values. It is built on `stacks`.
+pub fn values_will_change(cluster: &impl Cluster, release: &Release, stacks: &[ObjectId]) -> bool {
+    let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
+    // A run that repeats one whose checks have passed brings no new values.
+    let is_new = applier.is_some_and(|it| {
+        Writer::of_kustomization(cluster, &it, None).has_more
+            || it.has_new_spec()
+            || it.applied != it.object.status.last_applied_revision
+    });
+    is_new && stacks.iter().any(|id| cluster.progress(id).is_some_and(|it| it.is_pending))
+}
