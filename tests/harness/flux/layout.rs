@@ -256,6 +256,13 @@ impl Layout {
     }
 }
 
+impl Drop for Layout {
+    /// The API server tries every webhook's conditions on every write of the tenants that follow.
+    fn drop(&mut self) {
+        self.ns.api().delete(&self.ns.webhook().path);
+    }
+}
+
 impl std::ops::Deref for Layout {
     type Target = Tenant;
 

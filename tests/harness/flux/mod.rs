@@ -40,7 +40,7 @@ impl Flux {
     /// It has workers enough for many tenants, and looks at dependencies often.
     fn shared() -> &'static Self {
         static SHARED: OnceLock<Flux> = OnceLock::new();
-        SHARED.get_or_init(|| Self::start(&["--concurrent=64", "--requeue-dependency=1s"]))
+        SHARED.get_or_init(|| Self::start(&["--concurrent=64", "--requeue-dependency=3s"]))
     }
 
     /// It has four workers, and looks at dependencies every 30 seconds.
@@ -120,6 +120,8 @@ impl Programs {
             .args([format!("--health-addr={health}"), format!("--metrics-addr={}", address())]);
         command.env("KUBECONFIG", self.cluster.kubeconfig());
         command.env("RUNTIME_NAMESPACE", "flux-system");
+        // Collecting less often trades memory for the CPU that small machines lack.
+        command.env("GOGC", "600");
         command.env("HOME", scratch.path()).env("TMPDIR", scratch.path());
         let process =
             Process::spawn(&mut command, Path::new(&scratch.join(&format!("{name}.log"))));

@@ -87,8 +87,8 @@ impl Fleet {
             parent: rng.bool().then_some(parent),
             health,
             is_cut: rng.u8(..4) == 0,
-            stacks_apart: rng.bool(),
-            objects_apart: rng.bool(),
+            stacks_apart: rng.u8(..3) == 0,
+            objects_apart: rng.u8(..3) == 0,
             waits_for_inputs: rng.bool(),
             kustomization_depends: rng.bool(),
             release_depends: rng.bool(),
@@ -169,7 +169,7 @@ impl Fleet {
             }
             entries[format!("{name}/HelmRelease/{name}")] = release;
         }
-        self.add_kustomizations(&mut entries);
+        self.add_kustomizations(&mut entries, is_twin);
         entries
     }
 
@@ -204,10 +204,12 @@ impl Fleet {
         entries[format!("{objects}/Secret/{name}")] = app.values(&[Place::Secret]);
     }
 
-    fn add_kustomizations(&self, entries: &mut Value) {
+    fn add_kustomizations(&self, entries: &mut Value, is_twin: bool) {
         let shape = &self.shape;
         let inputs = [("objects", shape.objects_apart), ("stacks", shape.stacks_apart)];
-        let inputs = Vec::from_iter(inputs.iter().filter(|(_, is_apart)| *is_apart).map(|it| it.0));
+        let inputs = Vec::from_iter(
+            inputs.iter().filter(|(_, is_apart)| *is_apart && !is_twin).map(|it| it.0),
+        );
         let mut specs = Vec::from_iter(inputs.iter().map(|name| (*name, json!({}))));
         for (name, health) in RELEASES.into_iter().zip(shape.health) {
             let mut first = if shape.waits_for_inputs { inputs.clone() } else { Vec::new() };
@@ -218,7 +220,7 @@ impl Fleet {
         }
         let mut artifacts = Vec::new();
         for (name, mut spec) in specs {
-            entries[format!("{name}/ValueLayer/other-{name}*3")] =
+            entries[format!("{name}/ValueLayer/other-{name}")] =
                 json!({"values": {"edit": self.others}});
             if shape.is_cut {
                 spec["sourceRef"] = json!({"kind": "ExternalArtifact", "name": name});

@@ -13,7 +13,7 @@ use fleet::{Chart, Fleet, RELEASES};
 
 const COMMITS_PER_LAYOUT: usize = 20;
 /// Flux polls health checks every five seconds, so one layout mostly waits.
-const LAYOUTS_AT_ONCE: usize = 9;
+const LAYOUTS_AT_ONCE: usize = 7;
 const CHARTS: [Chart; 4] =
     [Chart::VersionInRelease, Chart::OciTag, Chart::VersionInRelease, Chart::InRepository];
 const SIDES: [&str; 2] = ["valfold", "plain Flux"];
@@ -55,7 +55,8 @@ struct Outcome {
 
 /// The seed alone fixes the layout and its commits.
 fn play(seed: u64, commits: usize) -> Outcome {
-    let mut rng = Rng::with_seed(seed);
+    // Neighbouring seeds would begin with similar numbers.
+    let mut rng = Rng::with_seed(seed).fork();
     let mut fleet = Fleet::random(&mut rng, CHARTS[seed as usize % CHARTS.len()]);
     println!("seed {seed}: {:?}", fleet.shape);
     let entries = |fleet: &Fleet| [fleet.entries(false), fleet.entries(true)];
