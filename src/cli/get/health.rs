@@ -16,6 +16,10 @@ use crate::render::set::marks::SHARD;
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
 
+/// A controller that has no webhook pauses by itself, and one that has lost it does not.
+pub const NO_WEBHOOK: &str =
+    "no webhook is installed, so releases have the holds, and at best a pause that races Flux";
+
 #[derive(Serialize)]
 pub struct Health {
     /// This is `None` if the user cannot see it, or there is nothing to see.
@@ -88,10 +92,7 @@ pub fn webhook(live: &LiveCluster) -> Health {
     };
     let ours = Vec::from_iter(listed.iter().filter(is_ours));
     if ours.is_empty() {
-        return Health::unknown(
-            "webhook",
-            "none is installed, so nothing pauses Flux's own writes",
-        );
+        return Health { answers: None, message: Some(NO_WEBHOOK.into()) };
     }
     let problem = |it: &Configuration| {
         let finding = match it.annotations().get(names::WEBHOOK_REACHABLE).map(String::as_str) {

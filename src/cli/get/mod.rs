@@ -82,7 +82,9 @@ pub fn run(Args { targets }: Args) -> Outcome {
     for health in [controller, webhook] {
         match (health.answers, health.message) {
             (Some(false), Some(message)) => streams::warn(message),
-            (None, Some(message)) if needs_a_look => streams::say(Tint::Faint, "note:", message),
+            (None, Some(message)) if needs_a_look || message == health::NO_WEBHOOK => {
+                streams::say(Tint::Faint, "note:", message)
+            }
             _ => {}
         }
     }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use crate::api::{ObjectId, names};
+use crate::api::{ObjectId, ValueStack, names};
 use crate::cli::shared::releases::{Report, State};
 use crate::cli::targets;
 use crate::plan::release::Release;
@@ -19,9 +19,8 @@ impl<'a> Feeders<'a> {
             let output = &stack.object["status"]["output"];
             let kind = output["kind"].as_str().unwrap_or(names::SECRET);
             let name = output["name"].as_str().map(str::to_owned);
-            let name = name.or_else(|| {
-                Some(stack.decode::<crate::api::ValueStack>().ok()?.output_id().name.clone())
-            })?;
+            let name =
+                name.or_else(|| Some(stack.decode::<ValueStack>().ok()?.output_id().name.clone()))?;
             Some((ObjectId::new(kind, &stack.meta.namespace, &name), stack))
         };
         Self(stacks.iter().filter_map(output).collect())

@@ -147,6 +147,7 @@ fn a_silent_controller_or_webhook_is_named_to_those_who_may_see_it() {
     let answers =
         |report: Value| json!([report["controller"]["answers"], report["webhook"]["answers"]]);
     assert_eq!(answers(report(&ns, &[])), json!([null, null]));
+    assert_contains(&ns.valfold(&["get"]).stderr, &["no webhook is installed"]);
 
     let controller = ns.controller_with_webhook(&[
         "--enable-leader-election",
