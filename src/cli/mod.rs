@@ -20,7 +20,7 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use shared::{
-    Error, consumers, excerpt, hints, manifests, progress, request, streams, style, targets,
+    Error, consumers, excerpt, hints, manifests, progress, repo, request, streams, style, targets,
 };
 
 /// This exit status is a negative answer, such as "differs".

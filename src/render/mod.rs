@@ -5,6 +5,7 @@ mod access;
 mod choose;
 mod content;
 mod engine;
+pub mod envsubst;
 mod fold;
 mod inputs;
 mod limits;

@@ -46,6 +46,8 @@ pub struct Rendered {
     /// What was merged, lowest precedence first. Merging it again under `rules` gives `values`.
     pub applied: Vec<Applied>,
     pub rules: Vec<ListRule>,
+    /// Expressions saw this as `vars`.
+    pub variables: Node,
     /// The Secrets, encrypted files and template tags that [`Engine::skip_missing`] passed over.
     pub left_out: Vec<String>,
     /// What the schema gate noticed without refusing it.
@@ -92,7 +94,7 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
         }
         fold.contents.evaluator.lacks_variables = !fold.contents.left_out.is_empty();
     }
-    fold.contents.evaluator.define("vars", vars.root);
+    fold.contents.evaluator.define("vars", vars.root.clone());
 
     for layer in layers.iter_mut().filter(|layer| layer.is_computed) {
         layer.compute_patterns(&mut fold.contents.evaluator)?;
@@ -104,7 +106,7 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
     let schema_need =
         layers.pop_if(|last| last.position == Position::Schema).and_then(|it| it.need);
     layers.iter().try_for_each(|layer| fold.layer(layer, &mut tree))?;
-    let rendered = finish(stack, tree, fold)?;
+    let rendered = finish(stack, tree, vars.root, fold)?;
     let Some(gate) = &gate else { return Ok(Step::Done(rendered)) };
     gate.judge(rendered, schema_need.and_then(|need| inputs.get(&need)), inputs, engine)
         .map_err(|failure| failure.in_layer(Position::Schema))
@@ -122,7 +124,12 @@ fn unanswered(needs: &[Rc<Need>], inputs: &Inputs) -> Option<Step> {
     Step::asking(needs.iter().map(Rc::as_ref), inputs)
 }
 
-fn finish(stack: &ValueStack, tree: Tree, fold: Fold) -> Result<Rendered, Failure> {
+fn finish(
+    stack: &ValueStack,
+    tree: Tree,
+    variables: Node,
+    fold: Fold,
+) -> Result<Rendered, Failure> {
     if let (OutputKind::ConfigMap, Some(place)) = (stack.spec.output.kind, &tree.secret_from) {
         let message = "secret values may not go into a ConfigMap; set output.kind to Secret";
         return Err(Failure::new(Reason::AccessDenied, message).at(place));
@@ -137,6 +144,7 @@ fn finish(stack: &ValueStack, tree: Tree, fold: Fold) -> Result<Rendered, Failur
         queries: fold.queries,
         applied: tree.applied,
         rules: tree.rules,
+        variables,
         left_out: [fold.contents.left_out, fold.contents.evaluator.left_out].concat(),
         warnings: Vec::new(),
     })

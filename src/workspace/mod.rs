@@ -5,3 +5,4 @@ pub mod live;
 pub mod local;
 mod memo;
 pub mod parallel;
+pub mod repo;

@@ -26,7 +26,8 @@ pub struct Base {
 
 impl Base {
     pub fn new(args: &Args, session: &Session) -> Result<Self, Error> {
-        let repository = args.base.as_deref().map(Repository::at).transpose()?;
+        let repository =
+            args.base.as_deref().map(|base| Repository::at(Path::new("."), base)).transpose()?;
         let earlier = repository.as_ref().map(Repository::earlier).transpose()?.unwrap_or_default();
         let root = repository.map(|repository| repository.root);
         if let Some(root) = &root {

@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use walkdir::WalkDir;
@@ -23,14 +23,15 @@ pub struct Repository {
 }
 
 impl Repository {
-    pub fn at(reference: &str) -> Result<Self, Error> {
+    pub fn at(directory: &Path, reference: &str) -> Result<Self, Error> {
         let commit = format!("{reference}^{{commit}}");
         let asked = ["rev-parse", "--show-toplevel", "--verify", "--end-of-options", &commit];
-        let answer = ask(Command::new("git").args(asked)).map_err(|why| {
-            Error::Message(format!(
-                "--base {reference}: {why}; run it in a checkout that has fetched that revision"
-            ))
-        })?;
+        let answer =
+            ask(Command::new("git").current_dir(directory).args(asked)).map_err(|why| {
+                Error::Message(format!(
+                    "--base {reference}: {why}; run it in a checkout that has fetched that revision"
+                ))
+            })?;
         let mut lines = answer.trim_ascii_end().rsplitn(2, |byte| *byte == b'\n');
         let commit = String::from_utf8_lossy(lines.next().unwrap_or_default()).into_owned();
         let root = PathBuf::from(OsStr::from_bytes(lines.next().unwrap_or_default()));

@@ -3,7 +3,7 @@
 //! Users' text appears only inside fences that are longer than any run of backticks in it, so it
 //! cannot become markup, a link or a mention. Everything outside is fixed words and numbers.
 
-use super::report::DiffReport;
+use super::report::{DiffReport, Subjects};
 use super::text::{self, Line};
 use crate::cli::style::{self, Palette, count};
 
@@ -31,13 +31,22 @@ pub fn write(report: &DiffReport) -> String {
         }));
     }
     for section in &report.sections {
-        comment.title(&text::heading(section));
-        comment.list("Stacks", &text::targets(&section.targets));
+        comment.title(&text::heading(report, section));
+        comment.list(
+            report.stacks_compared().map_or("Releases", |_| "Stacks"),
+            &text::targets(&section.targets),
+        );
         comment.fence(section.items.iter().flat_map(text::lines));
     }
     if !report.unread.is_empty() {
         comment.title(&text::unread_heading(report));
         comment.list("Files", &report.unread);
+    }
+    if let Subjects::Releases { gaps } = &report.subjects
+        && !gaps.is_empty()
+    {
+        comment.title("Not followed");
+        comment.list("What is left out", gaps);
     }
     if comment.is_cut {
         comment.text +=

@@ -5,6 +5,7 @@ mod compare;
 mod git;
 mod markdown;
 mod release;
+mod repo;
 mod report;
 mod text;
 
@@ -18,10 +19,11 @@ use crate::workspace::disk::{self, Earlier};
 use crate::workspace::local::{Local, Manifest, StandIn};
 use base::Base;
 use compare::{Findings, Sides, Target};
-use report::DiffReport;
+use report::{DiffReport, Subjects};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  valfold diff --repo . --base main    # in any Flux repository
   valfold diff manifests/ --source fleet=. --base main
   valfold diff --cluster eu-1=clusters/eu-1 --cluster us-1=clusters/us-1 \\
     --source fleet=. --base main -o markdown
@@ -36,22 +38,24 @@ pub struct Args {
     #[arg(long, value_name = "REF")]
     base: Option<String>,
     /// Compare with this directory in place of the --source of the same name
-    #[arg(long, value_name = "NAME=DIR")]
+    #[arg(long, value_name = "NAME=DIR", conflicts_with = "directories")]
     base_source: Vec<StandIn>,
     /// Compare with these manifests in place of MANIFEST; as NAME=PATH, in place of a --cluster's
-    #[arg(long, value_name = "PATH")]
+    #[arg(long, value_name = "PATH", conflicts_with = "directories")]
     base_manifests: Vec<String>,
     /// Compare with the values that the cluster's HelmRelease gets today: the one that reads the
     /// stack, or else has its name, or NAME
     #[arg(long, value_name = "NAME", require_equals = true)]
-    #[arg(conflicts_with_all = ["base", "base_source", "base_manifests", "clusters"])]
+    #[arg(conflicts_with_all = ["base", "base_source", "base_manifests", "clusters", "directories"])]
     release: Option<Option<String>>,
-    /// One cluster of a fleet, with its manifests. Each MANIFEST is then part of every cluster
-    #[arg(long = "cluster", value_name = "NAME=PATH")]
+    // Without `--repo`, each `--cluster` names its manifests.
+    #[arg(skip)]
     clusters: Vec<StandIn>,
     /// The format of the report
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
+    #[command(flatten)]
+    repo: super::repo::Args,
     #[command(flatten)]
     inputs: manifests::Args,
 }
@@ -64,11 +68,10 @@ enum Output {
     Markdown,
 }
 
-pub fn run(args: Args) -> Outcome {
-    let session = args.inputs.open(args.is_live() || args.release.is_some())?;
-    let report = match &args.release {
-        Some(name) => against_releases(&session, name.as_deref())?,
-        None => against_base(&args, &session)?,
+pub fn run(mut args: Args) -> Outcome {
+    let report = match args.repo.directories.is_empty() {
+        true => compare_stacks(&mut args)?,
+        false => repo::compare(&args)?,
     };
     match args.output {
         Output::Text => streams::print(&text::write(&report)),
@@ -76,6 +79,18 @@ pub fn run(args: Args) -> Outcome {
         Output::Markdown => streams::print(&markdown::write(&report)),
     }?;
     Ok(super::status(!report.failures.is_empty(), !report.sections.is_empty()))
+}
+
+fn compare_stacks(args: &mut Args) -> Result<DiffReport, Error> {
+    for super::repo::ClusterChoice { name, path } in args.repo.clusters.clone() {
+        let message = || Error::Message(format!("write --cluster {name}=PATH, or pass --repo"));
+        args.clusters.push(StandIn { directory: path.ok_or_else(message)?.into(), name });
+    }
+    let session = args.inputs.open(args.is_live() || args.release.is_some())?;
+    match &args.release {
+        Some(name) => against_releases(&session, name.as_deref()),
+        None => against_base(args, &session),
+    }
 }
 
 /// What all clusters share is filed under `None`, and the rest under each cluster's name.
@@ -252,5 +267,10 @@ fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> DiffReport {
             (Target::new(failed.cluster, failed.id, Vec::new()), failed.error.to_string())
         })
         .collect();
-    DiffReport { sections: report::group(findings), failures, unread: Vec::new(), stacks }
+    DiffReport {
+        sections: report::group(findings),
+        failures,
+        unread: Vec::new(),
+        subjects: Subjects::Stacks(stacks),
+    }
 }

@@ -27,7 +27,16 @@ pub struct DiffReport {
     /// These stacks could not be compared, each for the reason given.
     pub failures: Vec<(Arc<Target>, String)>,
     pub unread: Vec<String>,
-    pub stacks: usize,
+    pub subjects: Subjects,
+}
+
+/// The targets of a report are of one of these kinds.
+pub enum Subjects {
+    /// This many stacks were compared.
+    Stacks(usize),
+    /// Only the releases that a change reaches are compared. Each gap tells of something that could
+    /// not be followed.
+    Releases { gaps: Vec<String> },
 }
 
 /// Notes sort first. Values are masked before they are compared, or the groups would tell which
@@ -77,6 +86,11 @@ impl DiffReport {
         tally(self.sections.iter().flat_map(|section| &section.targets))
     }
 
+    /// The result is `None` if the subjects are releases.
+    pub fn stacks_compared(&self) -> Option<usize> {
+        if let Subjects::Stacks(count) = self.subjects { Some(count) } else { None }
+    }
+
     pub fn to_json(&self) -> Json {
         let item = |Item { finding, places }: &Item| match finding {
             Finding::Note(note) => json!({"note": note}),
@@ -89,6 +103,24 @@ impl DiffReport {
                 json
             }
         };
+        if let Subjects::Releases { gaps } = &self.subjects {
+            let named = |it: &Arc<Target>| json!({"cluster": it.cluster, "kind": it.stack.kind, "namespace": it.stack.namespace, "name": it.stack.name});
+            let section = |Section { targets, items }: &Section| {
+                let releases = Vec::from_iter(targets.iter().map(named));
+                json!({"releases": releases, "changes": Vec::from_iter(items.iter().map(item))})
+            };
+            let failures = self
+                .failures
+                .iter()
+                .map(|(target, message)| json!({"object": named(target), "message": message}));
+            return json!({
+                "releasesChanged": self.tally().0,
+                "groups": Vec::from_iter(self.sections.iter().map(section)),
+                "failures": Vec::from_iter(failures),
+                "notFollowed": gaps,
+                "unreadFiles": self.unread,
+            });
+        }
         let section = |Section { targets, items }: &Section| {
             let stacks = Vec::from_iter(targets.iter().map(|target| target_json(target)));
             json!({"stacks": stacks, "changes": Vec::from_iter(items.iter().map(item))})
@@ -96,7 +128,7 @@ impl DiffReport {
         let failure = |(target, message): &(Arc<Target>, String)| json!({"stack": target_json(target), "message": message});
         let (stacks, releases) = self.tally();
         json!({
-            "stacksCompared": self.stacks,
+            "stacksCompared": self.stacks_compared(),
             "stacksChanged": stacks,
             "releasesChanged": releases,
             "groups": Vec::from_iter(self.sections.iter().map(section)),

@@ -51,7 +51,7 @@ pub fn write(report: &DiffReport) -> String {
         if let [only] = reached.as_slice() {
             out += &title(only);
         } else {
-            out += &title(&format!("{}:", heading(section)));
+            out += &title(&format!("{}:", heading(report, section)));
             out.extend(reached.iter().map(|it| format!("  {}\n", palette.paint(Tint::Cyan, it))));
         }
         out.extend(section.items.iter().flat_map(lines).map(|line| line.show(palette)));
@@ -66,11 +66,15 @@ pub fn write(report: &DiffReport) -> String {
 }
 
 pub fn summary(report: &DiffReport) -> String {
-    let (all, (changed, releases)) = (count(report.stacks, "stack"), report.tally());
-    let changes = match changed {
-        0 if report.failures.is_empty() => return format!("No change in {all}"),
-        0 => return format!("{} of {all} failed", report.failures.len()),
-        _ => format!("Changes in {changed} of {all}{}", reach(releases)),
+    let (all, (changed, releases)) =
+        (report.stacks_compared().map(|all| count(all, "stack")), report.tally());
+    let changes = match (changed, all) {
+        (0, Some(all)) if report.failures.is_empty() => format!("No change in {all}"),
+        (0, Some(all)) => return format!("{} of {all} failed", report.failures.len()),
+        (_, Some(all)) => format!("Changes in {changed} of {all}{}", reach(releases)),
+        (0, None) if report.failures.is_empty() => "No change in any HelmRelease".to_owned(),
+        (0, None) => return format!("{} failed", count(report.failures.len(), "object")),
+        (_, None) => format!("Changes in {}", count(changed, "HelmRelease")),
     };
     match report.failures.len() {
         0 => changes,
@@ -78,9 +82,9 @@ pub fn summary(report: &DiffReport) -> String {
     }
 }
 
-pub fn heading(section: &Section) -> String {
+pub fn heading(report: &DiffReport, section: &Section) -> String {
     let (stacks, releases) = tally(section.targets.iter());
-    count(stacks, "stack") + &reach(releases)
+    count(stacks, report.stacks_compared().map_or("HelmRelease", |_| "stack")) + &reach(releases)
 }
 
 /// The manifests may simply hold no releases, so none is not worth a word.
@@ -93,7 +97,8 @@ fn reach(releases: usize) -> String {
 }
 
 pub fn unread_heading(report: &DiffReport) -> String {
-    format!("{} that no stack reads", count(report.unread.len(), "changed file"))
+    let reader = report.stacks_compared().map_or("Kustomization or stack", |_| "stack");
+    format!("{} that no {reader} reads", count(report.unread.len(), "changed file"))
 }
 
 /// Each stack gets a line, which names the clusters in which it has the same releases.

@@ -2,6 +2,7 @@
 
 mod history;
 mod redundant;
+mod repo;
 mod text;
 mod trace;
 
@@ -20,6 +21,7 @@ use trace::{Entry, Version};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  valfold explain --repo . --helmrelease podinfo    # in any Flux repository
   valfold explain manifests/ --source platform=../platform --stack podinfo
   valfold explain manifests/ --source fleet=. --redundant
   valfold explain -A --key image.tag    # every stack in the cluster
@@ -30,11 +32,13 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     key: Option<PathPattern>,
     /// List the lines that only repeat what earlier layers set, in every stack that reads them
-    #[arg(long, conflicts_with = "key")]
+    #[arg(long, conflicts_with_all = ["key", "directories"])]
     redundant: bool,
     /// The format of the report
     #[arg(short, long, value_enum, default_value = "text")]
     output: Output,
+    #[command(flatten)]
+    repo: super::repo::Args,
     #[command(flatten)]
     inputs: manifests::Args,
 }
@@ -49,6 +53,9 @@ struct Explanation<'a> {
 }
 
 pub fn run(args: Args) -> Outcome {
+    if args.repo.is_given()? {
+        return repo::run(&args);
+    }
     args.inputs.with_stacks(|session, local| {
         let ids = &session.pick(local.stack_ids())?;
         if args.redundant {

@@ -67,7 +67,7 @@ fn width(entry: &Entry) -> usize {
 }
 
 /// This tells whether YAML reads the text back from a block, and a terminal only shows it.
-fn fits_block(text: &str) -> bool {
+pub fn fits_block(text: &str) -> bool {
     !text.starts_with(char::is_whitespace)
         && !text.ends_with("\n\n")
         && !text.contains(|c| style::acts(c) && c != '\n' && c != '\t')

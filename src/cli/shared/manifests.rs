@@ -29,13 +29,13 @@ pub struct Args {
     /// Only the stack of this name, or namespace/name
     #[arg(long, value_name = "NAME")]
     pub stack: Option<String>,
-    /// What to do about a Secret or a decryption key that is not at hand
+    /// What to do about a Secret, a decryption key or a variable that is not at hand
     #[arg(long, value_enum, default_value = "fail")]
     missing: Missing,
     #[command(flatten)]
     hints: hints::Args,
     #[command(flatten)]
-    access: Access,
+    pub access: Access,
     #[command(flatten)]
     connection: connection::Args,
     #[command(flatten)]
@@ -59,10 +59,14 @@ pub struct Session<'a> {
 }
 
 impl Args {
-    pub fn open(&self, reads_cluster: bool) -> Result<Session<'_>, Error> {
+    pub fn engine(&self) -> Arc<Engine> {
         let mut engine = Engine::new(self.limits, CACHE_BYTES);
         engine.skip_missing = self.missing == Missing::Skip;
         engine.surprises = self.hints.collector();
+        Arc::new(engine)
+    }
+
+    pub fn open(&self, reads_cluster: bool) -> Result<Session<'_>, Error> {
         let live = reads_cluster.then(|| self.connection.connect(&self.limits)).transpose();
         let live = live.map_err(|error| match self.manifests.as_slice() {
             [] => {
@@ -72,7 +76,7 @@ impl Args {
         })?;
         Ok(Session {
             args: self,
-            engine: Arc::new(engine),
+            engine: self.engine(),
             checkouts: checkouts(&self.sources)?,
             live: live.map(Arc::new),
         })

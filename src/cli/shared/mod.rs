@@ -8,6 +8,7 @@ pub mod hints;
 pub mod manifests;
 pub mod progress;
 pub mod releases;
+pub mod repo;
 pub mod request;
 pub mod streams;
 pub mod style;

@@ -15,10 +15,21 @@ const REDRAW: Duration = Duration::from_millis(100);
 
 /// This works as [`parallel::map`] does, and shows a bar.
 pub fn map<T: Sync, R: Send>(label: &str, items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    if !io::stderr().is_terminal() {
-        return parallel::map(items, work);
-    }
     let done = &AtomicU64::new(0);
+    counting(label, done, Some(items.len() as u64), || {
+        parallel::map(items, |item| {
+            let result = work(item);
+            done.fetch_add(1, Ordering::Relaxed);
+            result
+        })
+    })
+}
+
+/// This shows the count while `work` runs, in a bar if its end is known.
+pub fn counting<R>(label: &str, done: &AtomicU64, end: Option<u64>, work: impl FnOnce() -> R) -> R {
+    if !io::stderr().is_terminal() {
+        return work();
+    }
     thread::scope(|scope| {
         let (_running, ended) = mpsc::channel::<()>();
         scope.spawn(move || {
@@ -26,8 +37,11 @@ pub fn map<T: Sync, R: Send>(label: &str, items: &[T], work: impl Fn(&T) -> R + 
             if !lasts(DELAY) {
                 return;
             }
-            let style = ProgressStyle::with_template("{msg} {bar:30} {pos}/{len} {elapsed}");
-            let bar = ProgressBar::new(items.len() as u64)
+            let style = ProgressStyle::with_template(match end {
+                Some(_) => "{msg} {bar:30} {pos}/{len} {elapsed}",
+                None => "{msg} {pos} {elapsed}",
+            });
+            let bar = ProgressBar::new(end.unwrap_or(u64::MAX))
                 .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()))
                 .with_message(label.to_owned());
             while lasts(REDRAW) {
@@ -35,10 +49,6 @@ pub fn map<T: Sync, R: Send>(label: &str, items: &[T], work: impl Fn(&T) -> R + 
             }
             bar.finish_and_clear();
         });
-        parallel::map(items, |item| {
-            let result = work(item);
-            done.fetch_add(1, Ordering::Relaxed);
-            result
-        })
+        work()
     })
 }

@@ -14,7 +14,7 @@ mod location;
 mod outline;
 mod pattern;
 mod reference;
-mod release;
+pub mod release;
 mod set_flag;
 mod stage;
 mod unknown;

@@ -95,7 +95,8 @@ impl<'a> Consumer<'a> {
             };
             partial |= match file {
                 Some(file) => {
-                    add(&mut values, &mut inline, reference, &file.bytes, limits).is_none()
+                    let content = content(reference, &file.bytes, limits);
+                    content.and_then(|it| add(&mut values, &mut inline, reference, &it)).is_none()
                 }
                 None => !reference.optional,
             };
@@ -105,32 +106,47 @@ impl<'a> Consumer<'a> {
     }
 }
 
-fn target(reference: &ValuesReference) -> Option<&str> {
+pub fn target(reference: &ValuesReference) -> Option<&str> {
     reference.target_path.as_deref().filter(|path| !path.is_empty())
 }
 
-/// Returns `None` if the entry is unreadable, which is for helm-controller to report.
-fn add(
-    values: &mut Node,
-    inline: &mut Node,
-    reference: &ValuesReference,
+/// Flux reads only the first document of a key.
+pub fn first_document(
     bytes: &[u8],
+    origin: Arc<Origin>,
+    secret: bool,
     limits: Limits,
-) -> Option<()> {
+) -> Result<Node, values::Error> {
+    let mut documents = values::parse_documents(bytes, origin.clone(), secret, limits)?;
+    documents.truncate(1);
+    values::merge_documents(documents, origin)
+}
+
+/// Returns `None` if the entry is unreadable, which is for helm-controller to report.
+fn content(reference: &ValuesReference, bytes: &[u8], limits: Limits) -> Option<Node> {
     let source = format!("{}/{}", reference.kind, reference.name);
     let origin = Arc::new(Origin { source, file: reference.key().into() });
     let secret = reference.kind == names::SECRET;
-    let Some(path) = target(reference) else {
-        // Flux reads only the first document.
-        let mut documents = values::parse_documents(bytes, origin.clone(), secret, limits).ok()?;
-        documents.truncate(1);
-        return values::merge(values, &values::merge_documents(documents, origin).ok()?, &[]).ok();
-    };
-    let text =
-        Node { value: Value::String(str::from_utf8(bytes).ok()?.into()), origin, line: 0, secret };
+    if target(reference).is_none() {
+        return first_document(bytes, origin, secret, limits).ok();
+    }
+    Some(Node { value: Value::String(str::from_utf8(bytes).ok()?.into()), origin, line: 0, secret })
+}
+
+/// The content is a map, or the text for a `targetPath`. Returns `None` if Helm refuses that.
+pub fn add(
+    values: &mut Node,
+    inline: &mut Node,
+    reference: &ValuesReference,
+    content: &Node,
+) -> Option<()> {
+    let Some(path) = target(reference) else { return values::merge(values, content, &[]).ok() };
     let path: Path = path.parse().ok()?;
-    let assignments =
-        if reference.literal { vec![(path, text)] } else { set_flag::parse(path, &text)? };
+    let assignments = if reference.literal {
+        vec![(path, content.clone())]
+    } else {
+        set_flag::parse(path, content)?
+    };
     let before = values.clone();
     values::merge(values, inline, &[]).ok()?;
     for (path, node) in assignments {

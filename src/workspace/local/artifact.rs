@@ -19,7 +19,7 @@ use crate::values::{self, Node, Origin};
 const MOST_BEHIND_A_LINK: usize = 100_000;
 
 /// Many sources may share a checkout, so an artifact filters its listing instead of copying it.
-pub(super) struct Artifact {
+pub struct Artifact {
     checkout: Arc<Checkout>,
     /// The artifact has those files of the checkout whose path starts with one of these.
     prefixes: Vec<String>,
@@ -31,13 +31,13 @@ pub(super) struct Artifact {
 
 /// A tree holds the whole of an artifact that another includes.
 #[derive(Default)]
-pub(super) struct Tree {
+pub struct Tree {
     files: Vec<(String, Content)>,
     gaps: BTreeMap<String, Gap>,
 }
 
 #[derive(Clone)]
-enum Content {
+pub enum Content {
     OnDisk(Arc<Checkout>, String),
     Downloaded(File),
 }
@@ -54,12 +54,15 @@ enum Gap {
 }
 
 impl Content {
+    pub fn read(&self, limits: &Limits) -> Result<File, Failure> {
+        match self {
+            Self::OnDisk(checkout, path) => checkout.read(path, limits),
+            Self::Downloaded(file) => Ok(file.clone()),
+        }
+    }
+
     fn text(&self, limits: &Limits) -> Result<String, Failure> {
-        let file = match self {
-            Self::OnDisk(checkout, path) => checkout.read(path, limits)?,
-            Self::Downloaded(file) => file.clone(),
-        };
-        Ok(String::from_utf8_lossy(&file.bytes).into_owned())
+        Ok(String::from_utf8_lossy(&self.read(limits)?.bytes).into_owned())
     }
 }
 
@@ -156,9 +159,26 @@ impl Artifact {
         Ok((files.into(), warnings))
     }
 
-    pub fn into_tree(self) -> Result<Tree, Failure> {
-        let files = self.matching(&Pattern::new("**")?)?.collect();
-        Ok(Tree { files, gaps: self.gaps })
+    pub fn contents(&self) -> Result<Vec<(String, Content)>, Failure> {
+        Ok(self.matching(&Pattern::new("**")?)?.collect())
+    }
+
+    pub fn to_tree(&self) -> Result<Tree, Failure> {
+        Ok(Tree { files: self.contents()?, gaps: self.gaps.clone() })
+    }
+
+    /// Flux would have files at each of these paths that are not at hand, for the reason given.
+    pub fn unknown(&self) -> impl Iterator<Item = (&str, &Failure)> {
+        self.gaps.iter().filter_map(|(path, gap)| match gap {
+            Gap::Unknown(failure) => Some((path.as_str(), failure)),
+            Gap::LeftOut { .. } => None,
+        })
+    }
+
+    /// The result is an artifact of these files alone.
+    pub fn with_only(&self, added: ByPath<Content>) -> Self {
+        let (checkout, rules) = (self.checkout.clone(), Rules::Flux(Vec::new()));
+        Self { checkout, prefixes: Vec::new(), added, gaps: BTreeMap::new(), rules }
     }
 
     fn matching<'a>(

@@ -40,7 +40,7 @@ impl FromStr for StandIn {
 
 impl StandIn {
     /// The more exactly the name fits the source, the higher the result.
-    pub(super) fn fit(&self, id: &ObjectId) -> Option<u8> {
+    pub fn fit(&self, id: &ObjectId) -> Option<u8> {
         match self.name.split('/').collect::<Vec<_>>()[..] {
             [name] if name == id.name => Some(0),
             [kind, name] if kind == id.kind && name == id.name => Some(1),

@@ -17,7 +17,7 @@ use crate::workspace::{disk, parallel};
 
 /// One stream may hold a whole cluster's objects, so it is allowed far more than a values file.
 pub const MAX_BYTES: u64 = 256 << 20;
-const TREE_LIMITS: Limits = Limits { depth: 128, nodes: 10_000_000 };
+pub const TREE_LIMITS: Limits = Limits { depth: 128, nodes: 10_000_000 };
 
 /// A manifest has no `Debug`, since it may be a Secret.
 #[derive(Clone)]

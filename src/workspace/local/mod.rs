@@ -1,7 +1,7 @@
 //! Stacks are rendered from manifests and checkouts, and from a cluster for what those lack.
 
 mod answers;
-mod artifact;
+pub(super) mod artifact;
 mod checkout;
 mod ignore;
 mod index;
@@ -35,6 +35,8 @@ pub struct Local {
     access: Access,
     checkouts: Vec<Arc<Checkout>>,
     artifacts: Memo<ObjectId, Result<Arc<Artifact>, Failure>>,
+    /// These count for more than a checkout.
+    given_artifacts: BTreeMap<ObjectId, Arc<Artifact>>,
     live: Option<Arc<LiveCluster>>,
     index: Index,
     stacks: BTreeMap<ObjectId, Entry>,
@@ -81,7 +83,19 @@ impl Local {
         access: Access,
         engine: Arc<Engine>,
     ) -> Result<Self, Failure> {
+        Self::with_artifacts(manifests, checkouts, BTreeMap::new(), live, access, engine)
+    }
+
+    pub(super) fn with_artifacts(
+        manifests: Vec<Manifest>,
+        checkouts: Vec<Arc<Checkout>>,
+        given_artifacts: BTreeMap<ObjectId, Arc<Artifact>>,
+        live: Option<Arc<LiveCluster>>,
+        access: Access,
+        engine: Arc<Engine>,
+    ) -> Result<Self, Failure> {
         let mut local = Self {
+            given_artifacts,
             engine,
             access,
             checkouts,

@@ -24,10 +24,13 @@ impl Local {
         if manifest.is_some() && !is_admitted || self.access.no_cross_namespace_refs {
             self.access.check(reader.namespace, id, manifest.map(|manifest| &manifest.meta))?;
         }
-        let Some(checkout) = self.checkout(id) else {
-            return self.download(id, patterns, reader.namespace);
+        let artifact = match (self.given_artifacts.get(id), self.checkout(id)) {
+            (Some(artifact), _) => artifact.clone(),
+            (None, Some(checkout)) => {
+                self.artifacts.get(id, || self.build(checkout, id, &[]).map(Arc::new))?
+            }
+            (None, None) => return self.download(id, patterns, reader.namespace),
         };
-        let artifact = self.artifacts.get(id, || self.build(checkout, id, &[]).map(Arc::new))?;
         let mut limits = self.engine.limits;
         // A set's limit is on its rows, and a list cut short would lose some.
         if reader.chain.last().is_some_and(|asker| asker.kind == names::VALUE_STACK_SET) {
@@ -69,7 +72,7 @@ impl Local {
         let spec = manifest.as_ref().map_or(&Json::Null, |manifest| &manifest.object["spec"]);
         Artifact::build(checkout, id, spec, &self.engine.limits, |other| {
             match self.checkout(other) {
-                Some(checkout) => self.build(checkout, other, &including)?.into_tree(),
+                Some(checkout) => self.build(checkout, other, &including)?.to_tree(),
                 None => {
                     let source = self.download(other, &[Pattern::new("**")?], &id.namespace)?;
                     Ok(Tree::from(&*source.files))

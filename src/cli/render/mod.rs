@@ -1,5 +1,7 @@
 //! `valfold render` prints the bytes that the controller would publish.
 
+mod repo;
+
 use std::borrow::Cow;
 use std::fs;
 use std::io::Write;
@@ -20,11 +22,13 @@ const PRIVATE: u32 = 0o600;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
+  valfold render --repo . --out-dir out    # what each HelmRelease of each cluster gets
   valfold render manifests/ --source platform=../platform --stack podinfo
   kustomize build clusters/eu-1 | valfold render - --source fleet=. --out-dir out
   valfold render -n apps --stack podinfo --secrets mask    # from the cluster")]
 pub struct Args {
-    /// Write DIR/<namespace>/<stack>.yaml for every stack
+    /// Write DIR/<namespace>/<stack>.yaml for every stack; with --repo,
+    /// DIR/<cluster>/<namespace>/<release>.yaml
     #[arg(long, value_name = "DIR")]
     out_dir: Option<PathBuf>,
     /// What to print
@@ -33,6 +37,8 @@ pub struct Args {
     /// What to do with secret values. Without this, a stack that has any is refused
     #[arg(long, value_enum)]
     secrets: Option<Secrets>,
+    #[command(flatten)]
+    repo: super::repo::Args,
     #[command(flatten)]
     inputs: manifests::Args,
 }
@@ -45,7 +51,8 @@ enum Output {
     Yaml,
     /// The values as JSON, whatever the stack's format
     Json,
-    /// The Secret or ConfigMap, after the objects that sets make
+    /// The Secret or ConfigMap, after the objects that sets make. With --repo, the releases with
+    /// their values inline, and the sources of their charts
     Manifest,
 }
 
@@ -58,6 +65,9 @@ enum Secrets {
 }
 
 pub fn run(args: Args) -> Outcome {
+    if args.repo.is_given()? {
+        return repo::run(&args);
+    }
     args.inputs.with_stacks(|session, local| {
         let prints_all = args.inputs.stack.is_none() && args.out_dir.is_none();
         let made =
@@ -93,7 +103,8 @@ impl Args {
             let is_private = rendered.secret && self.secrets == Some(Secrets::Show);
             let extension = if self.output == Output::Json { "json" } else { "yaml" };
             let path = directory.join(&id.namespace).join(format!("{}.{extension}", id.name));
-            write(&path, &text, is_private).map_err(Error::io("write", path.display()))?;
+            write(&path, text.as_bytes(), is_private)
+                .map_err(Error::io("write", path.display()))?;
             Ok(String::new())
         });
         if has_failures {
@@ -134,11 +145,11 @@ fn masked(stack: &ValueStack, rendered: &Rendered) -> Result<Rendered, Failure> 
     Ok(Rendered { digest: render::digest(text.as_bytes()), text, values, ..rendered.clone() })
 }
 
-fn write(path: &Path, text: &str, is_private: bool) -> std::io::Result<()> {
+fn write(path: &Path, bytes: &[u8], is_private: bool) -> std::io::Result<()> {
     // Rewriting every file would add half to the time of a second run.
     if !is_private
-        && fs::metadata(path).is_ok_and(|it| it.len() == text.len() as u64)
-        && fs::read(path).is_ok_and(|held| held == text.as_bytes())
+        && fs::metadata(path).is_ok_and(|it| it.len() == bytes.len() as u64)
+        && fs::read(path).is_ok_and(|held| held == bytes)
     {
         return Ok(());
     }
@@ -153,5 +164,5 @@ fn write(path: &Path, text: &str, is_private: bool) -> std::io::Result<()> {
         // The file may have been there already.
         file.set_permissions(fs::Permissions::from_mode(PRIVATE))?;
     }
-    file.write_all(text.as_bytes())
+    file.write_all(bytes)
 }

@@ -1,0 +1,336 @@
+//! A recipe holds all that kustomize reads for one Kustomization, with what Flux adds to it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::{Value as Json, json};
+
+use super::kustomize::Directory;
+use super::tree::{Blob, Tree, join};
+use super::{UNKNOWN, absent, field, invalid, is_set, items, text};
+use crate::api::{Failure, Reason};
+use crate::files::File;
+use crate::files::pattern::directory_and_name;
+use crate::values::{self, Node, Value};
+use crate::workspace::local::manifests::TREE_LIMITS;
+
+const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
+/// With these fields, an object may get a name that no file spells out.
+const RENAMING: [&str; 6] =
+    ["namePrefix", "nameSuffix", "replacements", "vars", "transformers", "generators"];
+const DEEPEST: usize = 100;
+
+#[derive(Default)]
+pub struct Recipe {
+    directory: String,
+    /// These are all the files that are read, by their paths in the tree.
+    pub files: BTreeMap<String, Arc<Blob>>,
+    /// These take the place of the files of their paths.
+    pub kustomizations: BTreeMap<String, Json>,
+    /// The steps are in the order in which kustomize takes them.
+    pub steps: Vec<Step>,
+    /// Each of these tells of something that is left out, since it is not at hand.
+    pub gaps: BTreeSet<String>,
+    pub may_rename: bool,
+}
+
+pub enum Step {
+    /// This file holds objects.
+    Resources(String),
+    PatchFile(String),
+    Patch(Entry),
+    /// The entry makes an object of this kind.
+    Generator(Entry, &'static str),
+}
+
+/// An entry is a part of a kustomization file.
+pub struct Entry {
+    pub file: String,
+    /// This JSON pointer leads to it.
+    pub pointer: String,
+    pub node: Node,
+}
+
+impl Recipe {
+    /// `spec` is that of a Flux Kustomization.
+    pub fn new(tree: &Tree, spec: &Node) -> Result<Self, Failure> {
+        let path = text(spec, "path");
+        let directory =
+            join("", path).ok_or_else(|| invalid(format!("{path} leaves the source")))?;
+        if !tree.is_directory(&directory) {
+            let missing = || Failure::new(Reason::FileNotFound, format!("{path} is no directory"));
+            return Err(tree.gaps_at(&directory).next().cloned().unwrap_or_else(missing));
+        }
+        let mut reader = Reader { tree, recipe: Self::default(), seen: BTreeSet::new(), depth: 0 };
+        let (file, mut root) = match kustomization_in(tree, &directory) {
+            Some(file) => (file.clone(), reader.parse(&file)?),
+            None => (format!("{directory}/{}", FILE_NAMES[0]), reader.generate(&directory)),
+        };
+        add_spec(&mut root, spec, |name| {
+            join(&directory, name).is_some_and(|it| tree.is_directory(&it))
+        });
+        reader.kustomization(file.trim_start_matches('/'), root)?;
+        Ok(Self { directory, ..reader.recipe })
+    }
+
+    /// `kustomizations` are the recipe's own, or edited ones.
+    pub fn directory(&self, kustomizations: &BTreeMap<String, Json>) -> Result<Directory, Failure> {
+        let mut files = BTreeMap::new();
+        for (path, blob) in &self.files {
+            files.insert(path.clone(), blob.file()?.clone());
+        }
+        files.extend(kustomizations.iter().map(|(at, it)| (at.clone(), File::new(it.to_string()))));
+        Ok(Directory { root: self.directory.clone(), files })
+    }
+}
+
+fn kustomization_in(tree: &Tree, directory: &str) -> Option<String> {
+    let paths = FILE_NAMES.into_iter().filter_map(|name| join(directory, name));
+    paths.into_iter().find(|path| tree.get(path).is_some())
+}
+
+pub fn set(map: &mut Node, key: &str, node: Node) {
+    if let Value::Map(map) = &mut map.value {
+        Arc::make_mut(map).insert(key.into(), node);
+    }
+}
+
+fn set_list(map: &mut Node, key: &str, items: Vec<Node>) {
+    set(map, key, map.with_value(Value::List(Arc::new(items))));
+}
+
+/// Flux edits the kustomization file itself, so its `targetNamespace` replaces the file's.
+fn add_spec(root: &mut Node, spec: &Node, exists: impl Fn(&str) -> bool) {
+    for (from, to) in [
+        ("targetNamespace", "namespace"),
+        ("namePrefix", "namePrefix"),
+        ("nameSuffix", "nameSuffix"),
+    ] {
+        field(spec, from).into_iter().for_each(|node| set(root, to, node.clone()));
+    }
+    let is_kept = |component: &&Node| {
+        !is_set(spec, "ignoreMissingComponents") || component.as_str().is_some_and(&exists)
+    };
+    let components = items(spec, "components").iter().filter(is_kept);
+    set_list(
+        root,
+        "components",
+        items(root, "components").iter().chain(components).cloned().collect(),
+    );
+    set_list(root, "patches", [items(root, "patches"), items(spec, "patches")].concat());
+    let mut images = items(root, "images").to_vec();
+    for image in items(spec, "images") {
+        match images.iter_mut().find(|it| text(it, "name") == text(image, "name")) {
+            Some(earlier) => *earlier = image.clone(),
+            None => images.push(image.clone()),
+        }
+    }
+    set_list(root, "images", images);
+}
+
+/// kustomize would fetch what has such a name.
+fn is_remote(name: &str) -> bool {
+    let name = name.to_lowercase();
+    let host = name.split(['/', ':']).next().unwrap_or_default();
+    name.contains("://") || name.starts_with("git::") || host == "github.com" || host.contains('@')
+}
+
+struct Reader<'a> {
+    tree: &'a Tree,
+    recipe: Recipe,
+    /// These kustomization files have been entered.
+    seen: BTreeSet<String>,
+    depth: usize,
+}
+
+impl Reader<'_> {
+    fn take(&mut self, path: &str) -> Option<Arc<Blob>> {
+        let blob = self.tree.get(path)?.clone();
+        self.recipe.files.insert(path.to_owned(), blob.clone());
+        Some(blob)
+    }
+
+    fn parse(&mut self, path: &str) -> Result<Node, Failure> {
+        let blob = self.take(path).ok_or_else(|| invalid(format!("{path} is absent")))?;
+        let (bytes, origin) = (&blob.file()?.bytes, blob.origin.clone());
+        let mut documents = values::parse_documents(bytes, origin.clone(), false, TREE_LIMITS)?;
+        documents.truncate(1);
+        Ok(values::merge_documents(documents, origin)?)
+    }
+
+    /// Flux takes every YAML file, and every directory that has a kustomization file as a whole.
+    fn generate(&mut self, directory: &str) -> Node {
+        self.recipe.gaps.extend(self.tree.gaps_at(directory).map(|gap| gap.message.clone()));
+        let (start, mut root) = (directory.len(), Node::empty_map(UNKNOWN.clone()));
+        let resource = |path: &str| {
+            let parents = path.match_indices('/').map(|(end, _)| &path[..end]);
+            let mut parents = parents.filter(|parent| parent.len() > start);
+            let whole = parents.find(|parent| kustomization_in(self.tree, parent).is_some());
+            let is_yaml = path.ends_with(".yaml") || path.ends_with(".yml");
+            let name = whole.or(is_yaml.then_some(path))?[start..].trim_start_matches('/');
+            Some(root.with_value(Value::String(format!("./{name}").into())))
+        };
+        let mut resources =
+            Vec::from_iter(self.tree.below(directory).filter_map(|it| resource(it.0)));
+        resources.dedup();
+        set_list(&mut root, "resources", resources);
+        root
+    }
+
+    fn kustomization(&mut self, file: &str, mut node: Node) -> Result<(), Failure> {
+        self.seen.insert(file.to_owned());
+        self.recipe.may_rename |= RENAMING.iter().any(|key| field(&node, key).is_some());
+        let directory = directory_and_name(file).0;
+        let listed = |node: &Node, key: &str, inner: &str| {
+            let entry = |(index, node): (usize, &Node)| {
+                let pointer = format!("/{key}/{index}{inner}");
+                Entry { file: file.to_owned(), pointer, node: node.clone() }
+            };
+            Vec::from_iter(items(node, key).iter().enumerate().map(entry))
+        };
+        self.parts(directory, &mut node, "resources")?;
+        self.parts(directory, &mut node, "bases")?;
+        for (key, kind) in GENERATORS.into_iter().zip(["ConfigMap", "Secret"]) {
+            for entry in listed(&node, key, "") {
+                let generator = &entry.node;
+                for name in [items(generator, "files"), items(generator, "envs")].concat() {
+                    let path = name.as_str().and_then(|name| name.rsplit('=').next());
+                    self.file(
+                        directory,
+                        &name.with_value(Value::String(path.unwrap_or("").into())),
+                    )?;
+                }
+                field(generator, "env").map(|name| self.file(directory, name)).transpose()?;
+                self.recipe.steps.push(Step::Generator(entry, kind));
+            }
+        }
+        self.parts(directory, &mut node, "components")?;
+        for entry in listed(&node, "patchesStrategicMerge", "") {
+            let is_inline = entry.node.as_str().is_some_and(|text| text.contains(['\n', '{']));
+            let step = match is_inline {
+                true => Step::Patch(entry),
+                false => Step::PatchFile(self.file(directory, &entry.node)?),
+            };
+            self.recipe.steps.push(step);
+        }
+        for entry in
+            ["patches", "patchesJson6902"].iter().flat_map(|it| listed(&node, it, "/patch"))
+        {
+            let step = match (field(&entry.node, "path"), field(&entry.node, "patch").cloned()) {
+                (Some(name), _) => Step::PatchFile(self.file(directory, name)?),
+                (None, Some(node)) => Step::Patch(Entry { node, ..entry }),
+                (None, None) => continue,
+            };
+            self.recipe.steps.push(step);
+        }
+        self.settings(directory, &mut node)?;
+
+        // kustomize refuses a file that holds nothing, so Flux adds this to one without resources.
+        let mut json = node.to_json();
+        if items(&node, "resources").is_empty() {
+            json["buildMetadata"] = json!(["originAnnotations"]);
+        }
+        self.recipe.kustomizations.insert(file.to_owned(), json);
+        Ok(())
+    }
+
+    /// This reads the files and directories of a list, and drops from it what is not at hand.
+    fn parts(&mut self, directory: &str, node: &mut Node, key: &str) -> Result<(), Failure> {
+        let mut kept = Vec::new();
+        for name in items(node, key).iter().filter(|name| !name.is_null()) {
+            match self.part(directory, name) {
+                Err(failure) if failure.reason == Reason::SourceNotFound => {
+                    self.recipe.gaps.insert(failure.message);
+                }
+                read => kept.push(read.map(|()| name.clone())?),
+            }
+        }
+        if field(node, key).is_some_and(|list| list.as_list().is_none()) {
+            let failure = invalid(format!("write {key} as a list"));
+            return Err(failure.at_line(&node.origin, node.line));
+        }
+        set_list(node, key, kept);
+        Ok(())
+    }
+
+    fn part(&mut self, directory: &str, name: &Node) -> Result<(), Failure> {
+        let path = name.as_str().filter(|name| !name.starts_with('/') && !is_remote(name));
+        let path = path.and_then(|path| join(directory, path));
+        match path.and_then(|path| kustomization_in(self.tree, &path)) {
+            Some(file) if self.seen.contains(&file) => {}
+            Some(_) if self.depth > DEEPEST => return Err(invalid("bases nest too deeply")),
+            Some(file) => {
+                self.depth += 1;
+                let read = self.parse(&file).and_then(|node| self.kustomization(&file, node));
+                self.depth -= 1;
+                read?;
+            }
+            None => {
+                let path = self.file(directory, name)?;
+                self.recipe.steps.push(Step::Resources(path));
+            }
+        }
+        Ok(())
+    }
+
+    /// Every name passes here, so kustomize meets none that it would fetch or find outside the tree.
+    fn file(&mut self, directory: &str, name: &Node) -> Result<String, Failure> {
+        let written = name.as_str().unwrap_or_default();
+        let path = join(directory, written).filter(|_| !written.starts_with('/'));
+        let failure = match path {
+            _ if is_remote(written) => absent(format!("{written} is remote, and is not fetched")),
+            Some(path) if self.take(&path).is_some() => return Ok(path),
+            Some(path) => self.tree.gaps_at(&path).next().cloned().unwrap_or_else(|| {
+                let what = "is neither a file in the artifact nor a directory with a kustomization";
+                Failure::new(Reason::FileNotFound, format!("{written} {what}"))
+            }),
+            None => invalid(format!("{written} leaves the source")),
+        };
+        Err(if name.line == 0 { failure } else { failure.at_line(&name.origin, name.line) })
+    }
+
+    /// These files tell kustomize how to work. Those that configure its plugins may name more.
+    fn settings(&mut self, directory: &str, node: &mut Node) -> Result<(), Failure> {
+        let replacements = items(node, "replacements").iter().filter_map(|it| field(it, "path"));
+        let plain = items(node, "configurations").iter().chain(items(node, "crds"));
+        for name in plain.chain(replacements).chain(field(node, "openapi.path")) {
+            self.file(directory, name)?;
+        }
+        for name in
+            ["generators", "transformers", "validators"].iter().flat_map(|it| items(node, it))
+        {
+            let (first, mut texts) = (self.recipe.steps.len(), Vec::new());
+            match name.as_str().filter(|text| text.contains('\n')) {
+                Some(inline) => texts.push(inline.to_owned()),
+                None => self.part(directory, name)?,
+            }
+            for step in self.recipe.steps.split_off(first) {
+                if let Step::Resources(path) = step {
+                    texts.extend(self.tree.get(&path).map(|blob| blob.text().to_owned()));
+                }
+            }
+            for text in texts {
+                let origin = name.origin.clone();
+                for plugin in values::parse_documents(text.as_bytes(), origin, false, TREE_LIMITS)?
+                {
+                    self.plugin_files(directory, &plugin)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn plugin_files(&mut self, directory: &str, plugin: &Node) -> Result<(), Failure> {
+        let replacements = items(plugin, "replacements").iter().filter_map(|it| field(it, "path"));
+        let lists = ["paths", "files", "envs"].into_iter().flat_map(|key| items(plugin, key));
+        let single = ["path", "targetFilePath"].into_iter().filter_map(|key| field(plugin, key));
+        for name in lists.chain(replacements).chain(single).filter_map(Node::as_str) {
+            if !name.contains('\n') {
+                let path = Value::String(name.rsplit('=').next().unwrap_or(name).into());
+                self.file(directory, &Node { line: 0, ..plugin.with_value(path) })?;
+            }
+        }
+        Ok(())
+    }
+}

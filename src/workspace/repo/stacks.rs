@@ -1,0 +1,202 @@
+//! A cluster's stacks and sets are rendered from its objects and sources.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, LazyLock};
+
+use regex::Regex;
+use serde_json::json;
+
+use super::origins::{Variable, pin};
+use super::sources::referred;
+use super::unit::Object;
+use super::{Cluster, Releases, entries, field, items};
+use crate::api::{Failure, ObjectId, Position, SourceKind, flux, names};
+use crate::render::set::marks;
+use crate::render::{Rendered, sops};
+use crate::values::{Node, Origin, Path};
+use crate::workspace::local::manifests::TREE_LIMITS;
+use crate::workspace::local::{Local, Manifest};
+
+static VARIABLE: LazyLock<Option<Regex>> = LazyLock::new(|| Regex::new(r"\bvars((?:\.\w+)+)").ok());
+
+pub struct Stacks {
+    pub local: Local,
+    /// Each output has the stack that names it.
+    pub writers: BTreeMap<ObjectId, ObjectId>,
+    /// Sets make these objects.
+    pub made: BTreeMap<ObjectId, Arc<Object>>,
+    pub gaps: BTreeSet<String>,
+}
+
+impl Stacks {
+    pub fn of(cluster: &Cluster) -> Result<Self, Failure> {
+        let (mut manifests, mut gaps, mut artifacts) =
+            (Vec::new(), BTreeSet::new(), BTreeMap::new());
+        let mut sources = BTreeSet::from([cluster.synced_source()]);
+        for unit in cluster.units.values() {
+            sources
+                .extend(field(&unit.spec, "sourceRef").map(|it| referred(it, &unit.id.namespace)));
+            for Object { id, node, .. } in unit.objects().iter().map(Arc::as_ref) {
+                sources.extend(SourceKind::is_flux(&id.kind).then(|| id.clone()));
+                let made =
+                    items(node, "spec.artifacts").iter().filter_map(|it| it.get("name")?.as_str());
+                sources.extend(
+                    made.map(|name| ObjectId::new(super::sources::EXTERNAL, &id.namespace, name)),
+                );
+                let mut object = node.to_json();
+                for key in ["labels", "annotations"] {
+                    let common = entries(&unit.spec, &format!("commonMetadata.{key}"));
+                    let own = object["metadata"][key].as_object().cloned().unwrap_or_default();
+                    let common = common.map(|(name, value)| (name.to_owned(), value.to_json()));
+                    object["metadata"][key] = own.into_iter().chain(common).collect();
+                }
+                object["metadata"]["labels"][flux::KUSTOMIZATION_NAME] = json!(unit.id.name);
+                object["metadata"]["labels"][flux::KUSTOMIZATION_NAMESPACE] =
+                    json!(unit.id.namespace);
+                let schema =
+                    field(node, "spec.schema.sourceRef").map(|it| referred(it, &id.namespace));
+                let is_absent =
+                    |it: &ObjectId| SourceKind::is_flux(&it.kind) && cluster.tree(it).is_err();
+                if let Some(source) =
+                    schema.filter(|it| id.kind == names::VALUE_STACK && is_absent(it))
+                {
+                    gaps.insert(format!(
+                        "{source} has no checkout, so no stack is checked against its schema"
+                    ));
+                    object["spec"]["schema"].take();
+                }
+                let origin = Arc::new(Origin { source: id.to_string(), file: String::new() });
+                let mut manifest = Manifest::new(object, "default", origin, 0)?;
+                manifest.is_encrypted = sops::is_encrypted(node);
+                manifests.push(manifest);
+            }
+        }
+        artifacts.extend(sources.into_iter().filter_map(|id| {
+            let artifact = cluster.tree(&id).ok()?.artifact.clone();
+            Some((id, artifact))
+        }));
+        let options = cluster.repository.options();
+        let (checkouts, access) = (cluster.repository.stand_ins.clone(), options.access.clone());
+        let local = Local::with_artifacts(
+            manifests,
+            checkouts,
+            artifacts,
+            None,
+            access,
+            options.engine.clone(),
+        )?;
+        let writer = |id: &ObjectId| Some((local.stack(id).ok()?.output_id(), id.clone()));
+        let writers = local.stack_ids().filter_map(writer).collect();
+        let mut made = BTreeMap::new();
+        for manifest in local.generated() {
+            let set = marks::owner(&manifest.meta).unwrap_or_else(|| manifest.id());
+            let origin = Arc::new(Origin { source: set.to_string(), file: manifest.file().into() });
+            let node = Node::from_json(&manifest.object, origin, false, TREE_LIMITS)?;
+            if manifest.kind() == names::KUSTOMIZATION {
+                gaps.insert(format!("{} is made by {set}, and is not followed", manifest.id()));
+            }
+            made.insert(manifest.id(), Object::new(node, &set, 0, BTreeSet::new()));
+        }
+        made.retain(|_, object| object.is_of_flux_or_core());
+        Ok(Self { local, writers, made, gaps })
+    }
+}
+
+impl Releases<'_> {
+    /// The stack's values were each of these in turn. Their origins are places in the checkouts.
+    pub(super) fn states_of_stack(
+        &self,
+        id: &ObjectId,
+        rendered: &Rendered,
+    ) -> Result<Vec<Node>, Failure> {
+        let stack = self.cluster.object(id).map(|stack| self.tracer.trace(stack).node);
+        let variables = self.relocate(&rendered.variables, &id.namespace, None);
+        let (mut values, mut states) = (Node::empty_map(Arc::default()), Vec::new());
+        for applied in &rendered.applied {
+            let inline = match (applied.layer, &stack) {
+                (Position::Layers(index), Some(stack)) => items(stack, "spec.layers").get(index),
+                _ => None,
+            };
+            let mut applied = applied.clone();
+            applied.values = match inline.and_then(|layer| field(layer, "values")) {
+                Some(written) => self.over_written(&applied.values, written, &variables),
+                None => self.relocate(&applied.values, &id.namespace, Some(&variables)),
+            };
+            applied.merge_into(&mut values, &rendered.rules)?;
+            states.push(values.clone());
+        }
+        Ok(states)
+    }
+
+    /// An inline layer has the shape in which it was written, up to its expressions.
+    fn over_written(&self, node: &Node, written: &Node, variables: &Node) -> Node {
+        if let (Some(template), true) = (written.as_str(), node != written) {
+            let origin = self.with_variables(written, template, variables).origin;
+            return pin(node, &origin, written.line);
+        }
+        let mut keys = node.as_map().into_iter().flat_map(|map| map.keys());
+        let mut listed = written.as_list().unwrap_or_default().iter();
+        let children = node.map_children(|child| {
+            let twin = keys.next().map_or_else(|| listed.next(), |key| written.get(key));
+            twin.map_or_else(|| child.clone(), |twin| self.over_written(child, twin, variables))
+        });
+        Node { origin: written.origin.clone(), line: written.line, ..children }
+    }
+
+    /// A stack names a file by its source, as seen from `home`.
+    fn relocate(&self, node: &Node, home: &str, variables: Option<&Node>) -> Node {
+        let id = match Vec::from_iter(node.origin.source.split('/'))[..] {
+            [kind, name] => ObjectId::new(kind, home, name),
+            [kind, namespace, name] => ObjectId::new(kind, namespace, name),
+            _ => return node.map_children(|child| self.relocate(child, home, variables)),
+        };
+        let text = match SourceKind::is_flux(&id.kind) {
+            true => (self.cluster.tree(&id).ok())
+                .and_then(|tree| tree.get(&node.origin.file).map(|blob| self.tracer.text_of(blob))),
+            false => self.object(&id).and_then(|it| self.key(it, &node.origin.file, true)),
+        };
+        let text = text.filter(|_| node.line > 0);
+        self.relocate_from(node, &node.origin, text.as_ref(), home, variables)
+    }
+
+    /// The nodes that have `origin` were written in `text`.
+    fn relocate_from(
+        &self,
+        node: &Node,
+        origin: &Arc<Origin>,
+        text: Option<&Node>,
+        home: &str,
+        variables: Option<&Node>,
+    ) -> Node {
+        if node.origin != *origin {
+            return self.relocate(node, home, variables);
+        }
+        let moved = node.map_children(|it| self.relocate_from(it, origin, text, home, variables));
+        let Some(text) = text else { return moved };
+        let place = self.tracer.inside(&node.with_value(crate::values::Value::Null), text);
+        let moved = Node { origin: place.origin, line: place.line, ..moved };
+        let line = variables.filter(|_| !node.secret).zip(self.tracer.line(&moved));
+        line.map_or(moved.clone(), |(variables, line)| {
+            self.with_variables(&moved, &line, variables)
+        })
+    }
+
+    /// The node gets the variables that the expressions in `template` name.
+    fn with_variables(&self, node: &Node, template: &str, variables: &Node) -> Node {
+        let expressions = template.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
+        let found =
+            expressions.flat_map(|it| VARIABLE.iter().flat_map(move |name| name.captures_iter(it)));
+        let variable = |found: regex::Captures| {
+            let value =
+                found[1][1..].parse::<Path>().ok().and_then(|path| path.get(variables).cloned());
+            Variable { name: found[0].to_owned(), value, variables: Vec::new() }
+        };
+        let named = Vec::from_iter(found.map(variable));
+        let is_unfilled = node.as_str().is_some_and(|text| text != template && text.contains("{{"));
+        if named.is_empty() || is_unfilled {
+            node.clone()
+        } else {
+            self.tracer.templated(node, named)
+        }
+    }
+}
