@@ -14,7 +14,7 @@ use crate::values::Node;
 
 pub const HELM_CHART: &str = "HelmChart";
 /// Of the fields of a source's `ref`, Flux follows the first that is set.
-const REFERENCES: [&str; 6] = ["commit", "digest", "name", "semver", "tag", "branch"];
+pub const REFERENCES: [&str; 6] = ["commit", "digest", "name", "semver", "tag", "branch"];
 
 #[derive(Default)]
 pub struct Chart {

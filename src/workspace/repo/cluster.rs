@@ -3,16 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::json;
-
 use super::roots::{KUSTOMIZE_API, Root};
 use super::sources::{EXTERNAL, GENERATOR, referred};
 use super::tree::Tree;
 use super::unit::{Object, Unit};
-use super::{Repository, UNKNOWN, chart, field, invalid, items, text, variables};
+use super::{Repository, chart, field, invalid, items, text, variables};
 use crate::api::{Failure, ObjectId, Reason, names};
 use crate::values::Node;
-use crate::workspace::local::manifests::TREE_LIMITS;
 use crate::workspace::memo::Memo;
 use crate::workspace::parallel;
 
@@ -97,14 +94,10 @@ impl<'a> Cluster<'a> {
 
     /// The result is true if any unit is new, gone or different.
     fn read_kustomizations(&mut self) -> bool {
-        let Root { id: root, path, source, .. } = &self.root;
-        let source =
-            json!({"kind": source.kind, "namespace": source.namespace, "name": source.name});
-        let seed = json!({"path": path, "sourceRef": source});
-        let seed = Node::from_json(&seed, UNKNOWN.clone(), false, TREE_LIMITS).ok();
+        let Root { id: root, spec: seed, .. } = &self.root;
         let applied = self.of_kind(names::KUSTOMIZATION);
         let applied = applied.filter_map(|object| Some((&object.id, object.node.get("spec")?)));
-        let mut specs = BTreeMap::from_iter(seed.iter().map(|spec| (root, spec)).chain(applied));
+        let mut specs = BTreeMap::from_iter([(root, seed)].into_iter().chain(applied));
         // A root that changes itself would make the rest anew, so they wait.
         if self.units.get(root).map(|unit| &unit.spec) != specs.get(root).copied() {
             specs.retain(|id, _| *id == root);
@@ -157,8 +150,6 @@ impl<'a> Cluster<'a> {
             gaps.extend(
                 absent.map(|id| format!("{id} is not in Git, so neither are its variables")),
             );
-            let source = field(&unit.spec, "sourceRef").map(|it| referred(it, &unit.id.namespace));
-            gaps.extend(source.and_then(|source| self.other_revision(&source)));
             for Object { id, node, .. } in unit.objects().iter().map(Arc::as_ref) {
                 let kept =
                     self.object(id).filter(|it| id.kind == names::HELM_RELEASE && it.node != *node);

@@ -259,7 +259,10 @@ impl<'a> Tracer<'a> {
             let origin = Arc::new(Origin { source: "--var".into(), file: String::new() });
             return Some(Node { value, origin, line: 0, secret });
         };
-        let object = self.trace(self.cluster.object(id)?).node;
+        let Some(object) = self.cluster.object(id).map(|object| self.trace(object).node) else {
+            // Nothing applies a root that is applied by hand, and its spec has its own origins.
+            return field(&unit.spec, "postBuild.substitute")?.get(name).cloned();
+        };
         let places: &[&str] = if id.kind == names::KUSTOMIZATION {
             &["spec.postBuild.substitute"]
         } else {

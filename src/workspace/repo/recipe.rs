@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use super::kustomize::Directory;
 use super::tree::{Blob, Tree, join};
 use super::{UNKNOWN, absent, field, invalid, is_set, items, text};
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, group_of};
 use crate::files::File;
 use crate::files::pattern::directory_and_name;
 use crate::values::{self, Node, Value};
@@ -19,6 +19,7 @@ pub const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
 /// With these fields, an object may get a name that no file spells out.
 const RENAMING: [&str; 6] =
     ["namePrefix", "nameSuffix", "replacements", "vars", "transformers", "generators"];
+const NO_SCHEMA: &str = "valfold-no-schema.json";
 const DEEPEST: usize = 100;
 
 #[derive(Default)]
@@ -70,8 +71,40 @@ impl Recipe {
         add_spec(&mut root, spec, |name| {
             join(&directory, name).is_some_and(|it| tree.is_directory(&it))
         });
-        reader.kustomization(file.trim_start_matches('/'), root)?;
-        Ok(Self { directory, ..reader.recipe })
+        let file = file.trim_start_matches('/');
+        reader.kustomization(file, root)?;
+        let mut recipe = Self { directory, ..reader.recipe };
+        if !recipe.needs_schema()
+            && let Some(root) = recipe.kustomizations.get_mut(file)
+        {
+            root["openapi"] = json!({"path": NO_SCHEMA});
+            let path = join(&recipe.directory, NO_SCHEMA).unwrap_or_default();
+            recipe.kustomizations.insert(path, json!({"definitions": {}}));
+        }
+        Ok(recipe)
+    }
+
+    /// Loading Kubernetes' schema is three quarters of a usual build, and it tells kustomize only
+    /// how a patch's lists merge into those of Kubernetes' own kinds.
+    fn needs_schema(&self) -> bool {
+        fn has_list(node: &Node) -> bool {
+            node.as_list().is_some() || node.children().any(has_list)
+        }
+        let merges_lists = |patch: &Node| {
+            let group = group_of(text(patch, "apiVersion"));
+            let is_custom = group.contains('.') && !group.ends_with(".k8s.io");
+            !is_custom && patch.as_map().is_some() && has_list(patch)
+        };
+        let mut patches = self.steps.iter().filter_map(|step| match step {
+            Step::PatchFile(path) => Some(self.files[path].text()),
+            Step::Patch(entry) => entry.node.as_str(),
+            Step::Resources(_) | Step::Generator(..) => None,
+        });
+        let read =
+            |it: &str| values::parse_documents(it.as_bytes(), UNKNOWN.clone(), false, TREE_LIMITS);
+        self.may_rename
+            || self.kustomizations.values().any(|it| !it["openapi"].is_null())
+            || patches.any(|it| read(it).map_or(true, |patches| patches.iter().any(merges_lists)))
     }
 
     /// `kustomizations` are the recipe's own, or edited ones.
@@ -237,19 +270,23 @@ impl Reader<'_> {
 
     /// This reads the files and directories of a list, and drops from it what is not at hand.
     fn parts(&mut self, directory: &str, node: &mut Node, key: &str) -> Result<(), Failure> {
-        let mut kept = Vec::new();
-        for name in items(node, key).iter().filter(|name| !name.is_null()) {
+        let Some(list) = field(node, key) else { return Ok(()) };
+        let not_a_list =
+            || invalid(format!("write {key} as a list")).at_line(&list.origin, list.line);
+        let (mut kept, mut gaps) = (Vec::new(), Vec::new());
+        for name in list.as_list().ok_or_else(not_a_list)?.iter().filter(|name| !name.is_null()) {
             match self.part(directory, name) {
                 Err(failure) if failure.reason == Reason::SourceNotFound => {
-                    self.recipe.gaps.insert(failure.message);
+                    gaps.push(failure.message)
                 }
                 read => kept.push(read.map(|()| name.clone())?),
             }
         }
-        if field(node, key).is_some_and(|list| list.as_list().is_none()) {
-            let failure = invalid(format!("write {key} as a list"));
-            return Err(failure.at_line(&node.origin, node.line));
-        }
+        let more = (gaps.len() > 1)
+            .then(|| format!("; {} more of that list are left out", gaps.len() - 1));
+        self.recipe
+            .gaps
+            .extend(gaps.first().map(|first| format!("{first}{}", more.unwrap_or_default())));
         set_list(node, key, kept);
         Ok(())
     }

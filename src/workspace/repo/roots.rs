@@ -2,13 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::recipe::Recipe;
-use super::sources::referred;
+use super::origins::pin;
+use super::recipe::{Recipe, set};
+use super::replay::Contribution;
+use super::sources::{EXTERNAL, referred};
 use super::tree::{Tree, join};
-use super::{Repository, field, text};
+use super::{Repository, UNKNOWN, entries, field, items, text};
 use crate::api::{Failure, ObjectId, names};
 use crate::files::pattern::directory_and_name;
-use crate::values::{self, Node};
+use crate::values::{self, Node, Value};
 use crate::workspace::local::manifests::TREE_LIMITS;
 
 const FLUX_SYSTEM: &str = "flux-system";
@@ -24,35 +26,65 @@ pub struct Root {
     /// This Kustomization syncs the path from this source.
     pub(super) id: ObjectId,
     pub(super) source: ObjectId,
+    /// The Kustomization has this spec until it applies another to itself.
+    pub(super) spec: Node,
 }
 
 impl Root {
     /// The cluster syncs the path as `flux bootstrap` would have it do.
     pub fn new(name: &str, path: &str) -> Self {
-        Self {
-            name: name.to_owned(),
-            path: join("", path).unwrap_or_else(|| path.to_owned()),
-            id: ObjectId::new(names::KUSTOMIZATION, FLUX_SYSTEM, FLUX_SYSTEM),
-            source: ObjectId::new("GitRepository", FLUX_SYSTEM, FLUX_SYSTEM),
-        }
+        let source = ObjectId::new("GitRepository", FLUX_SYSTEM, FLUX_SYSTEM);
+        Self { name: name.to_owned(), ..Self::syncing(path, source) }
     }
 
+    fn syncing(path: &str, source: ObjectId) -> Self {
+        let mut spec = Node::empty_map(UNKNOWN.clone());
+        let (mut reference, like) = (spec.clone(), spec.clone());
+        let string = |text: &str| like.with_value(Value::String(text.into()));
+        set(&mut reference, "kind", string(&source.kind));
+        set(&mut reference, "namespace", string(&source.namespace));
+        set(&mut reference, "name", string(&source.name));
+        set(&mut spec, "sourceRef", reference);
+        set(&mut spec, "path", string(path));
+        let id = ObjectId::new(names::KUSTOMIZATION, FLUX_SYSTEM, FLUX_SYSTEM);
+        let path = join("", path).unwrap_or_else(|| path.to_owned());
+        Self { name: String::new(), path, id, source, spec }
+    }
+
+    /// The document may be a patch, which lacks most fields.
     fn of_kustomization(kustomization: &Node, path: &str) -> Self {
-        let plain = Self::new("", path);
-        let metadata = field(kustomization, "metadata").unwrap_or(kustomization);
-        let id = referred(metadata, FLUX_SYSTEM);
+        let id = referred(field(kustomization, "metadata").unwrap_or(kustomization), FLUX_SYSTEM);
         let source = field(kustomization, "spec.sourceRef").map(|it| referred(it, &id.namespace));
-        let id = ObjectId::new(names::KUSTOMIZATION, &id.namespace, &id.name);
-        Self { id, source: source.unwrap_or_else(|| plain.source.clone()), ..plain }
+        let mut root = source.map_or_else(|| Self::new("", path), |it| Self::syncing(path, it));
+        root.id = ObjectId::new(names::KUSTOMIZATION, &id.namespace, &id.name);
+        entries(kustomization, "spec").for_each(|(key, it)| set(&mut root.spec, key, it.clone()));
+        root
     }
 
-    /// Both the Flux Operator's FluxInstance and its chart's values have this `sync`.
-    fn of_operator(sync: &Node) -> Option<Self> {
-        let plain = Self::new("", field(sync, "path")?.as_str()?);
-        let name = field(sync, "name").and_then(Node::as_str).unwrap_or(FLUX_SYSTEM);
-        let kind = field(sync, "kind").and_then(Node::as_str).unwrap_or(&plain.source.kind);
-        let source = ObjectId::new(kind, FLUX_SYSTEM, name);
-        Some(Self { id: plain.id.sibling(name), source, ..plain })
+    /// The Flux Operator's FluxInstance has this spec, and so have the values of its chart.
+    fn of_operator(instance: &Node) -> Option<Self> {
+        let setting = |path| field(instance, path).and_then(Node::as_str);
+        let name = setting("sync.name").unwrap_or(FLUX_SYSTEM);
+        let source =
+            ObjectId::new(setting("sync.kind").unwrap_or("GitRepository"), FLUX_SYSTEM, name);
+        let root = Self::syncing(setting("sync.path")?, source);
+        let mut object = Node::empty_map(UNKNOWN.clone());
+        set(&mut object, "spec", root.spec.clone());
+        let patches = items(instance, "kustomize.patches").iter();
+        for patch in patches.filter(|it| text(it, "target.kind") == names::KUSTOMIZATION) {
+            let text = text(patch, "patch").as_bytes();
+            for patch in values::parse_documents(text, UNKNOWN.clone(), false, TREE_LIMITS).ok()? {
+                match patch.as_list() {
+                    Some(_) => Contribution::JsonPatch(patch).apply(&mut object),
+                    None => Contribution::MergePatch(patch).apply(&mut object),
+                }
+            }
+        }
+        Some(Self {
+            id: root.id.sibling(name),
+            spec: pin(object.get("spec")?, &UNKNOWN, 0),
+            ..root
+        })
     }
 }
 
@@ -95,12 +127,12 @@ fn find(tree: &Tree) -> Vec<Root> {
         let read =
             || values::parse_documents(content.as_bytes(), blob.origin.clone(), false, TREE_LIMITS);
         for document in is_of_interest.then(read).and_then(Result::ok).unwrap_or_default() {
-            let sync = match text(&document, "kind") {
-                "FluxInstance" => field(&document, "spec.sync"),
-                names::HELM_RELEASE => field(&document, "spec.values.instance.sync"),
-                _ => field(&document, "instance.sync"),
+            let instance = match text(&document, "kind") {
+                "FluxInstance" => field(&document, "spec"),
+                names::HELM_RELEASE => field(&document, "spec.values.instance"),
+                _ => field(&document, "instance"),
             };
-            roots.extend(sync.and_then(Root::of_operator));
+            roots.extend(instance.and_then(Root::of_operator));
             if text(&document, "apiVersion").starts_with(KUSTOMIZE_API) {
                 is_described = true;
                 kustomizations.push((path, document));
@@ -136,8 +168,13 @@ fn classify(tree: &Tree, kustomizations: &[(&str, Node)], roots: &mut Vec<Root>)
             }
             None if root.id.name == FLUX_SYSTEM => roots.push(root),
             None if tree.is_directory(&path) => {
-                let source = root.source;
-                unreached.push(Root { source, ..Root::new("", directory_and_name(file).0) });
+                // What lies anywhere below `clusters/NAME` belongs to one cluster.
+                let parts = Vec::from_iter(directory_and_name(file).0.split('/'));
+                let end =
+                    parts.iter().position(|it| *it == "clusters").map_or(parts.len(), |at| at + 2);
+                let source = Some(root.source).filter(|source| source.kind != EXTERNAL);
+                let path = parts[..end.min(parts.len())].join("/");
+                unreached.extend(source.map(|source| Root::syncing(&path, source)));
             }
             _ => {}
         }

@@ -31,6 +31,13 @@ pub fn referred(reference: &Node, home: &str) -> ObjectId {
     ObjectId::new(text(reference, "kind"), namespace.unwrap_or(home), text(reference, "name"))
 }
 
+/// The result is `None` for a repository's usual main branch.
+fn revision(source: Option<&Node>) -> Option<&str> {
+    let reference = field(source?, "spec.ref")?;
+    let name = super::chart::REFERENCES.iter().find_map(|key| field(reference, key)?.as_str())?;
+    Some(name.trim_start_matches("refs/heads/")).filter(|name| !["main", "master"].contains(name))
+}
+
 impl Repository {
     /// The tree has the first checkout's files, less those that its ignore files name.
     pub(super) fn whole_tree(&self, id: &ObjectId) -> Result<Arc<Tree>, Failure> {
@@ -73,7 +80,11 @@ impl Cluster<'_> {
         let Some(checkout) = self.checkout(id, object) else {
             let url = object.map(|it| text(it, "spec.url")).filter(|url| !url.is_empty());
             let missing = match url {
-                Some(url) => format!("{id} is {}; pass a checkout of it with --repo", address(url)),
+                Some(url) => format!(
+                    "{id} is {}{}; pass a checkout of it with --repo or --source",
+                    address(url),
+                    revision(object).map(|name| format!(" at {name}")).unwrap_or_default()
+                ),
                 None => format!("{id} is not in Git; pass --source {}=DIR", id.name),
             };
             return self.generated(id, depth).unwrap_or_else(|| Err(absent(missing)));
@@ -85,32 +96,22 @@ impl Cluster<'_> {
         self.repository.tree_of(checkout, id, &spec, included.collect())
     }
 
-    /// A name counts for more than a URL. What the root syncs is the first checkout.
+    /// A name counts for more than a URL. The first checkout is what the root syncs, so it cannot
+    /// stand in for another branch or tag of its repository.
     fn checkout(&self, id: &ObjectId, object: Option<&Node>) -> Option<&Arc<Checkout>> {
         let Repository { stand_ins, checkouts, .. } = self.repository;
         let named = stand_ins.iter().filter_map(|it| Some((it.stand_in.fit(id)?, it)));
         let url = |source: &Node| field(source, "spec.url")?.as_str().map(address);
-        let own = object.and_then(url);
-        let synced = self.synced_source();
-        let is_synced = [&synced, &self.root.source].contains(&id)
-            || own.is_some() && own == self.object(&synced).and_then(|it| url(&it.node));
+        let (own, synced_id) = (object.and_then(url), self.synced_source());
+        let synced = self.object(&synced_id).map(|it| &it.node);
         let has_remote = |urls: &[String]| own.as_ref().is_some_and(|own| urls.contains(own));
-        let by_url = checkouts.iter().find(|(_, urls)| has_remote(urls));
-        let by_url = checkouts.first().filter(|_| is_synced).or(by_url).map(|(it, _)| it);
-        named.max_by_key(|(fit, _)| *fit).map(|(_, checkout)| checkout).or(by_url)
-    }
-
-    /// This tells of a source that is read from the cluster's own checkout, though Flux would take
-    /// another revision for it.
-    pub(super) fn other_revision(&self, id: &ObjectId) -> Option<String> {
-        let (own, synced) = (&self.object(id)?.node, &self.object(&self.synced_source())?.node);
-        let is_same_checkout =
-            Arc::ptr_eq(self.checkout(id, Some(own))?, &self.repository.checkouts.first()?.0);
-        let revision =
-            field(own, "spec.ref").filter(|it| Some(*it) != field(synced, "spec.ref"))?;
-        is_same_checkout.then(|| {
-            format!("{id} follows {}, but is read from the checkout as it is", revision.to_json())
-        })
+        let ((first, urls), further) = checkouts.split_first()?;
+        let is_synced = [&synced_id, &self.root.source].contains(&id)
+            || (has_remote(urls) || own.is_some() && own == synced.and_then(url))
+                && revision(object) == revision(synced);
+        let by_url = further.iter().find(|(_, urls)| has_remote(urls)).map(|(it, _)| it);
+        let named = named.max_by_key(|(fit, _)| *fit).map(|(_, checkout)| checkout);
+        named.or(is_synced.then_some(first)).or(by_url)
     }
 
     /// The result is `None` if no ArtifactGenerator makes this source.
