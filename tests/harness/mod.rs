@@ -38,6 +38,7 @@ mod namespace;
 mod object;
 mod process;
 mod proxy;
+pub mod repository;
 mod source;
 mod stack;
 mod text;

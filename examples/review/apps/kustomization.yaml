@@ -1,3 +1,5 @@
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
-resources: [shop.yaml]
+resources: [shop.yaml, sources.yaml, web.yaml]
+patches:
+  - path: web-prod.yaml

@@ -94,7 +94,7 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     problems.report();
     hints::report(now.engine());
     let is_narrowed = args.repo.release_name().is_some();
-    if is_narrowed && work.is_empty() {
+    if is_narrowed && work.is_empty() && problems.failures.is_empty() {
         return Err(args.repo.found_none());
     }
     let failures = problems.failures.iter().flat_map(|(message, (_, failed))| {
@@ -143,7 +143,9 @@ fn compare_release(
     let (now, before) = (read(0, false)?, read(1, false));
     let mut notes = Vec::new();
     match (&now, &before) {
-        (None, Ok(Some(old))) if !is_whole(0, old) => {}
+        (None, Ok(Some(old))) if !is_whole(0, old) => {
+            notes.push("what applies it can no longer be read, so it is not compared".into())
+        }
         (None, _) => notes.push("the release is removed".to_owned()),
         (Some(_), Err(failure)) => {
             notes.push(format!("it failed before this change, so no key is compared: {failure}"));

@@ -216,7 +216,7 @@ impl Args {
         }
         problems.report();
         hints::report(repository.engine());
-        if subjects.is_empty() {
+        if subjects.is_empty() && problems.failures.is_empty() {
             return Err(self.found_none());
         }
         finish(good, !problems.failures.is_empty())

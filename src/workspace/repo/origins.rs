@@ -138,7 +138,7 @@ impl<'a> Tracer<'a> {
                 let pairs = list.iter().zip(theirs.iter());
                 Value::List(Arc::new(pairs.map(|(a, b)| self.align(a, b, unit)).collect()))
             }
-            _ if real == written => real.value.clone(),
+            _ if real == written || is_hashed(real, written) => real.value.clone(),
             (_, Value::String(text), Some(unit)) if text.contains('$') => {
                 let origin =
                     self.note(&written.origin, Note::Filled(written.clone(), unit.clone()));
@@ -271,6 +271,17 @@ impl<'a> Tracer<'a> {
         let written = places.iter().find_map(|path| field(&object, path)?.get(name))?;
         Some(classify(&Node { secret, ..written.with_value(value) }))
     }
+}
+
+/// kustomize adds a hash of this form to the name of a generated object, wherever it is referred to.
+fn is_hashed(real: &Node, written: &Node) -> bool {
+    let hash = real
+        .as_str()
+        .zip(written.as_str())
+        .and_then(|(real, name)| real.strip_prefix(name)?.strip_prefix('-'));
+    hash.is_some_and(|hash| {
+        hash.len() == 10 && hash.chars().all(|c| "bcdfghkmt2456789".contains(c))
+    })
 }
 
 /// Every node of the copy has this place.

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 use super::kustomize::Directory;
 use super::tree::{Blob, Tree, join};
 use super::{UNKNOWN, absent, field, invalid, is_set, items, text};
-use crate::api::{Failure, Reason, group_of};
+use crate::api::{Failure, Reason, group_of, names};
 use crate::files::File;
 use crate::files::pattern::directory_and_name;
 use crate::values::{self, Node, Value};
@@ -16,6 +16,7 @@ use crate::workspace::local::manifests::TREE_LIMITS;
 
 const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 pub const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
+const GENERATED: [&str; 2] = [names::CONFIG_MAP, names::SECRET];
 /// With these fields, an object may get a name that no file spells out.
 const RENAMING: [&str; 6] =
     ["namePrefix", "nameSuffix", "replacements", "vars", "transformers", "generators"];
@@ -100,11 +101,10 @@ impl Recipe {
             Step::Patch(entry) => entry.node.as_str(),
             Step::Resources(_) | Step::Generator(..) => None,
         });
-        let read =
-            |it: &str| values::parse_documents(it.as_bytes(), UNKNOWN.clone(), false, TREE_LIMITS);
         self.may_rename
             || self.kustomizations.values().any(|it| !it["openapi"].is_null())
-            || patches.any(|it| read(it).map_or(true, |patches| patches.iter().any(merges_lists)))
+            || patches
+                .any(|it| parse_patches(it).is_none_or(|patches| patches.iter().any(merges_lists)))
     }
 
     /// `kustomizations` are the recipe's own, or edited ones.
@@ -116,6 +116,17 @@ impl Recipe {
         files.extend(kustomizations.iter().map(|(at, it)| (at.clone(), File::new(it.to_string()))));
         Ok(Directory { root: self.directory.clone(), files })
     }
+}
+
+fn parse_patches(text: &str) -> Option<Vec<Node>> {
+    values::parse_documents(text.as_bytes(), UNKNOWN.clone(), false, TREE_LIMITS).ok()
+}
+
+fn shapes_releases(object: &Node) -> bool {
+    let group = group_of(text(object, "apiVersion"));
+    group.ends_with(".fluxcd.io")
+        || group == names::GROUP
+        || GENERATED.contains(&text(object, "kind"))
 }
 
 fn kustomization_in(tree: &Tree, directory: &str) -> Option<String> {
@@ -224,7 +235,7 @@ impl Reader<'_> {
         };
         self.parts(directory, &mut node, "resources")?;
         self.parts(directory, &mut node, "bases")?;
-        for (key, kind) in GENERATORS.into_iter().zip(["ConfigMap", "Secret"]) {
+        for (key, kind) in GENERATORS.into_iter().zip(GENERATED) {
             for entry in listed(&node, key, "") {
                 let generator = &entry.node;
                 for name in [items(generator, "files"), items(generator, "envs")].concat() {
@@ -239,6 +250,9 @@ impl Reader<'_> {
             }
         }
         self.parts(directory, &mut node, "components")?;
+        if !self.recipe.gaps.is_empty() {
+            self.drop_idle_patches(directory, &mut node);
+        }
         for entry in listed(&node, "patchesStrategicMerge", "") {
             let is_inline = entry.node.as_str().is_some_and(|text| text.contains(['\n', '{']));
             let step = match is_inline {
@@ -266,6 +280,26 @@ impl Reader<'_> {
         }
         self.recipe.kustomizations.insert(file.to_owned(), json);
         Ok(())
+    }
+
+    /// A patch without a target fails the build if its object was left out. So those go that are
+    /// for kinds which shape no release.
+    fn drop_idle_patches(&self, directory: &str, node: &mut Node) {
+        let is_idle = |entry: &Node| {
+            let written = field(entry, "path").or(field(entry, "patch")).unwrap_or(entry);
+            let written = written.as_str().unwrap_or_default();
+            let file = join(directory, written).and_then(|path| self.tree.get(&path));
+            let patches = parse_patches(file.map_or(written, |file| file.text()));
+            field(entry, "target").is_none()
+                && patches.is_some_and(|all| {
+                    all.iter().all(|it| it.get("kind").is_some() && !shapes_releases(it))
+                })
+        };
+        for key in ["patchesStrategicMerge", "patches"] {
+            if let Some(list) = field(node, key).and_then(Node::as_list) {
+                set_list(node, key, list.iter().filter(|it| !is_idle(it)).cloned().collect());
+            }
+        }
     }
 
     /// This reads the files and directories of a list, and drops from it what is not at hand.

@@ -123,7 +123,8 @@ fn find(tree: &Tree) -> Vec<Root> {
         let directory = directory.strip_suffix("/flux-system/gotk-sync.yaml");
         let mut is_described = false;
         let content = blob.text();
-        let is_of_interest = content.contains(KUSTOMIZE_API) || content.contains(" sync:");
+        let is_of_interest =
+            [KUSTOMIZE_API, "FluxInstance", " sync:"].iter().any(|it| content.contains(it));
         let read =
             || values::parse_documents(content.as_bytes(), blob.origin.clone(), false, TREE_LIMITS);
         for document in is_of_interest.then(read).and_then(Result::ok).unwrap_or_default() {

@@ -13,7 +13,7 @@ use super::{Cluster, Releases, entries, field, items};
 use crate::api::{Failure, ObjectId, Position, SourceKind, flux, names};
 use crate::render::set::marks;
 use crate::render::{Rendered, sops};
-use crate::values::{Node, Origin, Path};
+use crate::values::{Indexes, Node, Origin, Path};
 use crate::workspace::local::manifests::TREE_LIMITS;
 use crate::workspace::local::{Local, Manifest};
 
@@ -112,6 +112,7 @@ impl Releases<'_> {
         let stack = self.cluster.object(id).map(|stack| self.tracer.trace(stack).node);
         let variables = self.relocate(&rendered.variables, &id.namespace, None);
         let (mut values, mut states) = (Node::empty_map(Arc::default()), Vec::new());
+        let mut indexes = Indexes::default();
         for applied in &rendered.applied {
             let inline = match (applied.layer, &stack) {
                 (Position::Layers(index), Some(stack)) => items(stack, "spec.layers").get(index),
@@ -122,7 +123,7 @@ impl Releases<'_> {
                 Some(written) => self.over_written(&applied.values, written, &variables),
                 None => self.relocate(&applied.values, &id.namespace, Some(&variables)),
             };
-            applied.merge_into(&mut values, &rendered.rules)?;
+            applied.merge_into(&mut values, &rendered.rules, &mut indexes, &mut |_, _| {})?;
             states.push(values.clone());
         }
         Ok(states)

@@ -28,7 +28,9 @@ fn the_guides_commands_print_what_it_shows() {
 }
 
 #[test]
-fn actionlint_accepts_the_workflow() {
+fn actionlint_accepts_the_workflow_that_the_guide_quotes() {
+    let workflow = read("examples/review/.github/workflows/review.yaml");
+    assert_contains(&read("docs/guide/review.md"), &[&workflow]);
     run(tool("actionlint").arg(repo_path("examples/review/.github/workflows/review.yaml")), "")
         .ok();
 }

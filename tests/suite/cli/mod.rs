@@ -9,6 +9,7 @@ mod manners;
 mod operate;
 mod port_forward;
 mod release;
+mod repo;
 mod upgrade;
 
 use std::process::Command;

@@ -5,6 +5,7 @@ mod command_line;
 mod order;
 mod progress;
 mod releases;
+mod repository;
 mod sets;
 mod soak;
 mod sources;

@@ -8,6 +8,7 @@ mod footprint;
 mod layers;
 mod operation;
 mod real_flux;
+mod repository;
 mod review;
 mod sets;
 
@@ -26,6 +27,8 @@ pub const ALL: &[&Group] = &[
     &credentials::KEY_PAIRS,
     &credentials::CERTIFICATES,
     &operation::GROUP,
+    &repository::GENERATED,
+    &repository::HOME_OPS,
     &review::GROUP,
     &sets::SETS,
     &sets::TEMPLATES,

@@ -1,0 +1,2 @@
+resources: [release.yaml]
+configMapGenerator: [{name: cut, files: [values.yaml], options: {disableNameSuffixHash: true}}]

@@ -1,0 +1,6 @@
+resources: [release.yaml]
+configurations: [names.yaml]
+configMapGenerator:
+  - name: web
+    files: [values.yaml]
+    literals: [tag=v2]

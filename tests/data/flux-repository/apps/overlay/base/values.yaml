@@ -1,0 +1,3 @@
+replicas: 1
+host: web.${DOMAIN}
+verbose: off

@@ -1,0 +1,13 @@
+apiVersion: valfold.dev/v1alpha1
+kind: ValueStack
+metadata: {name: stacked}
+spec:
+  variables:
+    - sourceRef: {kind: ConfigMap, name: settings}
+      valuesFiles: [values.yaml]
+  layers:
+    - sourceRef: {kind: GitRepository, name: fleet}
+      valuesFiles: [values/stacked.yaml]
+      template: true
+    - values:
+        inline: true

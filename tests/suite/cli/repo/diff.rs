@@ -1,0 +1,137 @@
+//! `diff --repo` shows all that a change does to releases, and builds only what it reaches.
+
+use super::*;
+
+const DIFF: &str = "diff --repo . --base main";
+
+/// Each app has a Kustomization of its own, and so have the ConfigMap and the chart of the first.
+fn apps(count: usize) -> Scratch {
+    let chart = json!({"spec": {"url": "oci://charts.example.com/app", "ref": {"tag": "1.0.0"}}});
+    let shared = object("source.toolkit.fluxcd.io/v1", "OCIRepository", "shared-chart", chart)
+        + &object("v1", "ConfigMap", "shared-values", json!({"data": {"values.yaml": "size: 1"}}));
+    let folder = Scratch::with(&[("shared/all.yaml", &shared)]);
+    let mut all = kustomization("shared", "shared", "");
+    for number in 0..count {
+        let name = format!("app{number}");
+        let reads = "valuesFrom: [{kind: ConfigMap, name: '${FROM}-values'}], chartRef: {kind: OCIRepository, name: shared-chart},";
+        let spec = format!("{{{} values: {{replicas: 1}}}}", if number == 0 { reads } else { "" });
+        folder.write(&format!("{name}/release.yaml"), release(&name, &spec).as_bytes());
+        all += &kustomization(&name, &name, "postBuild: {substitute: {FROM: shared}}");
+    }
+    for cluster in ["eu", "us"] {
+        folder.write(&format!("clusters/{cluster}/flux-system/gotk-sync.yaml"), b"");
+        folder.write(&format!("clusters/{cluster}/all.yaml"), all.as_bytes());
+    }
+    commit_all(folder)
+}
+
+#[test]
+fn one_file_costs_as_many_builds_among_many_apps_as_among_few() {
+    let builds = [3, 30].map(|count| {
+        let (folder, programs) = (apps(count), Scratch::with(&[]));
+        let real = tool("kustomize").get_program().to_owned();
+        script(&programs, "kustomize", &format!("echo >>{}\nexec {} \"$@\"", programs.join("log"), real.display()));
+        edit(&folder, "app1/release.yaml", "\"replicas\":1", "\"replicas\":0");
+        let expected = "default/app1 in eu, us\n- replicas: 1\n+ replicas: 0  # app1/release.yaml:1\n\nChanges in 2 HelmReleases\n";
+        assert_eq!(negative(valfold_with(&programs, &folder, DIFF)), expected);
+        std::fs::read(programs.join("log")).unwrap().len()
+    });
+    assert_eq!(builds[0], builds[1]);
+}
+
+#[test]
+fn a_change_reaches_a_release_whose_own_files_are_untouched() {
+    let folder = apps(2);
+    assert_eq!(valfold_in(&folder, DIFF).ok(), "No change in any HelmRelease\n");
+    edit(&folder, "shared/all.yaml", "size: 1", "size: 2");
+    assert_contains(
+        &negative(valfold_in(&folder, DIFF)),
+        &["default/app0 in eu, us", "+ size: 2  # shared/all.yaml:3"],
+    );
+    git(&folder, "checkout .");
+    edit(&folder, "shared/all.yaml", "1.0.0", "1.1.0");
+    assert_contains(
+        &negative(valfold_in(&folder, DIFF)),
+        &["app0", "! chart version: 1.0.0 → 1.1.0"],
+    );
+}
+
+#[test]
+fn releases_and_clusters_come_and_go() {
+    let folder = apps(2);
+    folder.write("app1/release.yaml", release("renamed", "values: {a: 1}").as_bytes());
+    git(&folder, "mv clusters/us clusters/ap");
+    let report = negative(valfold_in(&folder, DIFF));
+    let parts = [
+        "default/app0 in us\n  default/app1 in eu, us\n! the release is removed",
+        "default/renamed in ap, eu\n",
+        "! the release is new",
+        "+ a: 1",
+    ];
+    assert_contains(&report, &parts);
+}
+
+#[test]
+fn a_broken_build_is_an_error_and_removes_no_release() {
+    let folder = apps(2);
+    folder.write("app1/kustomization.yaml", b"resources: [misspelt.yaml]");
+    let output = valfold_in(&folder, &format!("{DIFF} -o markdown"));
+    assert!(!output.stdout.contains("removed"), "{output:?}");
+    assert_contains(&output.stdout, &["#### Failed", "misspelt.yaml"]);
+    assert_contains(
+        &output.error(),
+        &["eu: Kustomization/flux-system/app1 and 1 more", "app1/kustomization.yaml:1"],
+    );
+
+    git(&folder, "add -A");
+    git(&folder, "commit -qm broken");
+    assert_contains(&valfold_in(&folder, DIFF).stderr, &["warning:", "fails, as it did before"]);
+    assert_eq!(valfold_in(&folder, DIFF).code, 0);
+}
+
+#[test]
+fn what_hides_a_stack_or_replaces_it_is_a_change() {
+    let folder = fleet();
+    let changed = |path: &str, from: &str, to: &str| {
+        git(&folder, "checkout .");
+        edit(&folder, path, from, to);
+        valfold_in(&folder, &format!("{DIFF} --missing skip"))
+    };
+    let release = "apps/stacked/release.yaml";
+    assert_contains(
+        &negative(changed(release, "replicas: 4", "size: 0")),
+        &["- size: large\n+ size: 0", "+ replicas: 1"],
+    );
+    let report = negative(changed(release, "stacked-values", "other-values"));
+    assert_contains(&report, &["- size: large", "Secret/demo/other-values is not in Git"]);
+    assert_contains(
+        &negative(changed("values/stacked.yaml", "size:", "tier:")),
+        &["+ tier: large  # values/stacked.yaml:2"],
+    );
+    assert_eq!(
+        changed("values/stacked.yaml", "replicas: 1", "replicas: 9").ok(),
+        "No change in any HelmRelease\n"
+    );
+    let report = negative(changed("clusters/eu/root.yaml", "07", "08"));
+    assert_contains(
+        &report,
+        &[
+            "+ global.cluster: eu-08  # clusters/defaults.yaml:14, ${NUMBER} at clusters/eu/root.yaml:14",
+        ],
+    );
+}
+
+#[test]
+fn a_chart_in_the_repository_and_a_file_that_nothing_reads_are_told() {
+    let spec = "chart: {spec: {chart: ./chart, sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}}";
+    let folder =
+        small("", &[("apps/web.yaml", &release("web", spec)), ("chart/Chart.yaml", "name: web")]);
+    folder.write("chart/values.yaml", b"a: 1");
+    folder.write("aps/web.yaml", b"a: 1");
+    let report = yaml(&negative(valfold_in(&folder, &format!("{DIFF} -o json"))));
+    assert_eq!(report["groups"][0]["changes"], json!([{"note": "the chart's files change"}]));
+    assert_eq!(
+        (&report["unreadFiles"], &report["releasesChanged"]),
+        (&json!(["aps/web.yaml"]), &json!(1))
+    );
+}
