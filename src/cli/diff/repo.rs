@@ -97,7 +97,7 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     if is_narrowed && work.is_empty() && problems.failures.is_empty() {
         return Err(args.repo.found_none());
     }
-    let failures = problems.failures.iter().flat_map(|(message, (_, failed))| {
+    let failures = problems.failures.iter().flat_map(|(message, failed)| {
         failed
             .iter()
             .map(|(cluster, id)| (Target::new(Some(cluster), id, Vec::new()), message.clone()))

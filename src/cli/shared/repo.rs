@@ -1,11 +1,11 @@
 //! With `--repo`, a command follows Flux through a checkout, and its subject is each HelmRelease.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::str::FromStr;
 
 use super::manifests::{self, address};
-use super::{Error, excerpt, hints, progress, streams};
+use super::{Error, hints, progress, streams};
 use crate::api::{Failure, ObjectId};
 use crate::workspace::repo::{Cluster, Options, Release, Releases, Repository, Root, Variable};
 
@@ -66,14 +66,14 @@ impl Subject<'_> {
 /// What goes wrong is told once, however many clusters and releases it concerns.
 #[derive(Default)]
 pub struct Problems {
-    /// Each message has its failure, and the clusters and objects that fail with it.
-    pub failures: BTreeMap<String, (Error, Vec<(String, ObjectId)>)>,
-    pub gaps: std::collections::BTreeSet<String>,
+    /// Each message has the clusters and objects that fail with it.
+    pub failures: BTreeMap<String, Vec<(String, ObjectId)>>,
+    pub gaps: BTreeSet<String>,
 }
 
 impl Problems {
     pub fn fail(&mut self, cluster: &str, id: &ObjectId, error: Error) {
-        let (_, failed) = self.failures.entry(error.to_string()).or_insert((error, Vec::new()));
+        let failed = self.failures.entry(error.to_string()).or_default();
         failed.push((cluster.to_owned(), id.clone()));
     }
 
@@ -84,13 +84,12 @@ impl Problems {
 
     pub fn report(&self) {
         self.gaps.iter().for_each(streams::warn);
-        for (message, (error, failed)) in &self.failures {
+        for (message, failed) in &self.failures {
             let Some((cluster, id)) = failed.first() else { continue };
             let others = (failed.len() > 1).then(|| format!(" and {} more", failed.len() - 1));
-            let excerpt = error.line().and_then(excerpt::on_disk);
             streams::error(
                 format_args!("{cluster}: {id}{}: {message}", others.unwrap_or_default()),
-                excerpt,
+                None,
             );
         }
     }

@@ -121,7 +121,7 @@ fn generated(recipe: &Recipe, entry: &Entry, kind: &str, tracer: &Tracer) -> Nod
     let blob = |name: &str| recipe.files.get(&join(directory_and_name(file).0, name)?);
     let mut data = Node::empty_map(generator.origin.clone());
     let mut add = |key: &str, value: &str, like: &Node| {
-        let value = if kind == names::SECRET { &BASE64_STANDARD.encode(value) } else { value };
+        let value = if kind == names::SECRET { &base64(value) } else { value };
         set(&mut data, key, like.with_value(Value::String(value.into())));
     };
     for name in items(generator, "files").iter().filter_map(Node::as_str) {
@@ -145,6 +145,14 @@ fn generated(recipe: &Recipe, entry: &Entry, kind: &str, tracer: &Tracer) -> Nod
     let mut object = Node::empty_map(generator.origin.clone());
     set(&mut object, "data", data);
     object
+}
+
+/// kustomize breaks what does not fit one line.
+fn base64(text: &str) -> String {
+    const WIDTH: usize = 70;
+    let encoded = BASE64_STANDARD.encode(text);
+    let lines = encoded.as_bytes().chunks(WIDTH).map(|line| String::from_utf8_lossy(line) + "\n");
+    if encoded.len() < WIDTH { encoded.clone() } else { lines.collect() }
 }
 
 /// These contributions left their stamps on the object. Its own document comes first.

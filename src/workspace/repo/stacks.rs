@@ -43,6 +43,12 @@ impl Stacks {
                 sources.extend(
                     made.map(|name| ObjectId::new(super::sources::EXTERNAL, &id.namespace, name)),
                 );
+                let layers = items(node, "spec.layers").iter().filter_map(|it| it.get("sourceRef"));
+                sources.extend(
+                    layers
+                        .map(|it| referred(it, &id.namespace))
+                        .filter(|it| SourceKind::is_flux(&it.kind)),
+                );
                 let mut object = node.to_json();
                 for key in ["labels", "annotations"] {
                     let common = entries(&unit.spec, &format!("commonMetadata.{key}"));

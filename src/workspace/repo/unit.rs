@@ -168,6 +168,7 @@ impl Unit {
 
     pub fn build(&self, shared: &Shared) {
         self.built.get_or_init(|| {
+            self.variables.check_names()?;
             let documents = self.documents(shared)?;
             // Definitions are most of the bytes in many builds, and never shape a value.
             let is_wanted =

@@ -87,6 +87,18 @@ impl Variables {
         all
     }
 
+    /// Flux refuses all of a Kustomization's objects for one such name.
+    pub fn check_names(&self) -> Result<(), Failure> {
+        let is_invalid = |name: &&String| {
+            name.starts_with(|c: char| c.is_ascii_digit())
+                || name.contains(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        };
+        let refuse = |name| {
+            invalid(format!("Flux refuses the variable name {name:?}; use letters, digits and _"))
+        };
+        self.known.keys().find(is_invalid).map(refuse).map_or(Ok(()), Err)
+    }
+
     /// The text comes with the names of the variables that Flux fills with nothing.
     pub fn fill(
         &self,

@@ -46,7 +46,7 @@ fn every_command_has_examples_and_the_reference_names_its_flags() {
         assert_contains(&pages, &[&format!("`valfold {command}")]);
         let lines = options.lines().filter(|line| line.trim_start().starts_with('-'));
         for flag in
-            lines.filter_map(|line| line.split([' ', '[']).find(|word| word.starts_with("--")))
+            lines.filter_map(|line| line.split([' ', '[', ',']).find(|word| word.starts_with("--")))
         {
             assert!(pages.contains(&format!("`{flag}")), "{command} {flag} is not described");
         }

@@ -13,6 +13,10 @@ fn every_release_of_a_repository_gets_what_the_controllers_give_it() {
     let (_, root) = files.iter().find(|(path, _)| path.ends_with("root.yaml")).unwrap();
     tenant.ns.apply(root);
 
+    for name in ["overlay", "plain", "cut", "including", "stacked"] {
+        tenant.ns.object("Kustomization", name).until_ready();
+    }
+
     let checkout = tenant.git(&["rev-parse", "--show-toplevel"]);
     for name in RELEASES {
         let arguments = ["render", "--repo", checkout.trim(), "--helmrelease", name];

@@ -26,7 +26,7 @@ fn origins(folder: &Scratch, name: &str) -> Vec<String> {
 fn each_value_has_its_line_in_a_base_a_patch_or_a_values_file() {
     let folder = fleet();
     let expected = [
-        "database apps/overlay/base/release.yaml:17 ${PASSWORD}=clusters/eu/settings.yaml:14",
+        "database apps/overlay/base/release.yaml:17 ${PASSWORD}=clusters/eu/settings.yaml:12",
         "host apps/overlay/base/values.yaml:2 ${DOMAIN}=clusters/eu/settings.yaml:5",
         "image.tag apps/overlay/base/kustomization.yaml:6",
         "metrics apps/overlay/component/kustomization.yaml:5",
@@ -43,7 +43,11 @@ fn each_value_has_its_line_in_a_base_a_patch_or_a_values_file() {
     assert_eq!(origins(&folder, "web"), expected);
     assert_eq!(
         origins(&folder, "cut"),
-        ["first apps/cut/values.yaml:1", "second values/cut.yaml:1"]
+        [
+            "first apps/cut/values.yaml:1",
+            "second values/cut.yaml:1",
+            "third values/extra/third.yaml:1"
+        ]
     );
     assert_eq!(origins(&folder, "included")[2], "shared library/release.yaml:9");
 }
@@ -62,7 +66,7 @@ fn a_stacks_values_have_their_lines_and_a_templates_variables() {
     let expected = [
         "inline apps/stacked/stack.yaml:13",
         "replicas apps/stacked/release.yaml:10 over values/stacked.yaml:1",
-        "size values/stacked.yaml:2 vars.size=clusters/eu/settings.yaml:8",
+        "size values/stacked.yaml:2 vars.size=clusters/eu/settings.yaml:19",
     ];
     assert_eq!(origins(&fleet(), "stacked"), expected);
 }
@@ -85,6 +89,24 @@ fn a_patch_of_the_same_value_for_another_release_is_no_origin() {
     let folder = small("", &[("apps/kustomization.yaml", &patches), ("apps/all.yaml", &all)]);
     assert_eq!(origins(&folder, "web"), ["a apps/kustomization.yaml:4"]);
     assert_eq!(origins(&folder, "db"), ["a apps/kustomization.yaml:6"]);
+}
+
+#[test]
+fn a_generated_secret_has_its_lines_and_its_hashed_name_too() {
+    let generator = "resources: [web.yaml]\nconfigurations: [names.yaml]\nsecretGenerator: [{name: web, files: [values.yaml]}]";
+    let names = "nameReference: [{kind: Secret, fieldSpecs: [{path: spec/valuesFrom/name}, {path: spec/values/secret}]}]";
+    let web = release("web", "{valuesFrom: [{kind: Secret, name: web}], values: {secret: web}}");
+    let long = format!("# A comment.\nkey: {}", "k".repeat(99));
+    let folder = small(
+        "",
+        &[
+            ("apps/kustomization.yaml", generator),
+            ("apps/names.yaml", names),
+            ("apps/web.yaml", &web),
+            ("apps/values.yaml", &long),
+        ],
+    );
+    assert_eq!(origins(&folder, "web"), ["key apps/values.yaml:2", "secret apps/web.yaml:1"]);
 }
 
 #[test]

@@ -139,12 +139,18 @@ fn kubectl_serves_where_there_is_no_kustomize() {
 
 #[test]
 fn what_is_encrypted_or_not_in_git_fails_a_release_unless_it_is_skipped_or_given() {
-    let sealed =
-        json!({"stringData": {"KEY": ENCRYPTED, "values.yaml": ENCRYPTED}, "sops": {"mac": "x"}});
-    let sealed = in_flux_system("v1", "Secret", "sealed", sealed);
+    let seal = |name, key: &str| {
+        in_flux_system(
+            "v1",
+            "Secret",
+            name,
+            json!({"stringData": {key: ENCRYPTED}, "sops": {"mac": "x"}}),
+        )
+    };
+    let sealed = seal("sealed", "values.yaml") + &seal("keys", "KEY");
     let web = release("web", "{values: {key: '${KEY}', zone: '${ZONE}', size: '${SIZE:=1}'}}");
     let db = release("db", "{valuesFrom: [{kind: Secret, name: sealed}], values: {a: 1}}");
-    let from = "targetNamespace: flux-system, postBuild: {substituteFrom: [{kind: Secret, name: sealed}, {kind: ConfigMap, name: facts}]}";
+    let from = "targetNamespace: flux-system, postBuild: {substituteFrom: [{kind: Secret, name: keys}, {kind: ConfigMap, name: facts}]}";
     let folder =
         small(from, &[("clusters/eu/sealed.yaml", &sealed), ("apps/all.yaml", &(web + &db))]);
     let errors = valfold_in(&folder, "explain --repo .").error();
@@ -194,4 +200,45 @@ fn the_releases_of_a_set_are_among_the_rest() {
     let set = object("valfold.dev/v1alpha1", "ValueStackSet", "apps", json!({"spec": spec}));
     let folder = small("", &[("apps/set.yaml", &set)]);
     assert_eq!(values_of(&folder, "cart"), json!({"name": "cart"}));
+}
+
+#[test]
+fn a_variable_that_flux_refuses_is_an_error_and_one_that_is_not_set_a_warning() {
+    let web = release("web", "values: {a: 'x${UNSET}'}");
+    let with = |name| {
+        small(&format!("postBuild: {{substitute: {{{name}: a}}}}"), &[("apps/web.yaml", &web)])
+    };
+    assert_contains(
+        &valfold_in(&with("a.b"), "render --repo .").error(),
+        &["variable name \"a.b\""],
+    );
+    let output = valfold_in(&with("A"), "render --repo .");
+    assert_contains(&output.stderr, &["${UNSET} is not set"]);
+    assert_eq!(yaml(&output.ok()), json!({"a": "x"}));
+}
+
+#[test]
+fn a_path_pattern_makes_an_artifact_of_each_directory() {
+    let spec = yaml("
+        sources: [{alias: all, kind: GitRepository, name: flux-system}]
+        pathPattern: '@all/teams/{team}'
+        artifacts: [{name: 'of-{team}', copy: [{from: '@all/teams/{team}/**', to: '@artifact/', exclude: ['**/old/*']}]}]");
+    let all =
+        in_flux_system(
+            "source.extensions.fluxcd.io/v1beta1",
+            "ArtifactGenerator",
+            "teams",
+            json!({"spec": spec}),
+        ) + &kustomization("shop", "./", "sourceRef: {kind: ExternalArtifact, name: of-shop}");
+    let web = |a: u8| release("web", &format!("values: {{a: {a}}}"));
+    let folder = small(
+        "",
+        &[
+            ("apps/all.yaml", &all),
+            ("teams/bank/web.yaml", &web(1)),
+            ("teams/shop/web.yaml", &web(2)),
+            ("teams/shop/old/web.yaml", &web(3)),
+        ],
+    );
+    assert_eq!(values_of(&folder, "web"), json!({"a": 2}));
 }

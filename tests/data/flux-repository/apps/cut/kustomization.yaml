@@ -1,2 +1,3 @@
 resources: [release.yaml]
-configMapGenerator: [{name: cut, files: [values.yaml], options: {disableNameSuffixHash: true}}]
+generatorOptions: {disableNameSuffixHash: true}
+configMapGenerator: [{name: cut, files: [values.yaml, extra/third.yaml, renamed.yaml]}]

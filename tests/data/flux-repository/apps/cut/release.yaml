@@ -5,4 +5,4 @@ spec:
   interval: 1h
   chart:
     spec: {chart: app, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}
-  valuesFrom: [{kind: ConfigMap, name: cut}]
+  valuesFrom: [{kind: ConfigMap, name: cut}, {kind: ConfigMap, name: cut, valuesKey: renamed.yaml}]

@@ -3,7 +3,7 @@ kind: ValueStack
 metadata: {name: stacked}
 spec:
   variables:
-    - sourceRef: {kind: ConfigMap, name: settings}
+    - sourceRef: {kind: ConfigMap, name: facts}
       valuesFiles: [values.yaml]
   layers:
     - sourceRef: {kind: GitRepository, name: fleet}

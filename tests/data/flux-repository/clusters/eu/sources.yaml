@@ -22,3 +22,5 @@ spec:
       copy:
         - {from: "@all/apps/cut/**", to: "@artifact/app/", exclude: ["*.md"]}
         - {from: "@all/values/cut.yaml", to: "@artifact/app/values.yaml", strategy: Merge}
+        - {from: "@all/values/extra", to: "@artifact/app"}
+        - {from: "@all/values/extra/third.yaml", to: "@artifact/app/renamed.yaml"}
