@@ -137,6 +137,8 @@ impl Availability {
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(default)]
 pub struct Artifact {
+    #[serde(rename = "lastUpdateTime")]
+    pub last_update_time: String,
     pub url: String,
     pub digest: String,
     pub revision: String,

@@ -61,8 +61,10 @@ async fn values_will_change(cx: &Context, release: &Release, may_hold: bool) -> 
     let own = graph::stacks_of(cx, release);
     let upstream = own.iter().flat_map(|stack| cx.index.all_upstream(stack).into_keys());
     let stacks: Vec<_> = upstream.chain(own.clone()).collect();
-    let is_judged =
-        || facts::knows_artifact(&flux, release) && stacks.iter().all(|id| is_up_to_date(cx, id));
+    let is_judged = || {
+        facts::knows_commit(&flux, release, &stacks)
+            && stacks.iter().all(|id| is_up_to_date(cx, id))
+    };
     if may_hold {
         hold_until(cx, is_judged).await;
     }

@@ -7,7 +7,7 @@ use super::group::{Chart, Checks, ReleaseFacts};
 use super::release::Release;
 use super::rest::{Check, Survey};
 use super::writers::{self, Writer};
-use super::{Cluster, order};
+use super::{Cluster, order, source};
 use crate::api::ObjectId;
 
 /// One stack of a group, as its releases see it.
@@ -47,6 +47,9 @@ pub fn releases(
     survey: &mut Survey,
 ) -> Vec<ReleaseFacts> {
     let has_commit = feeds.iter().any(|it| it.has_commit);
+    survey.guarded.extend(
+        order::followers(cluster, releases).iter().map(|it| (it.id.clone(), it.applied_by.clone())),
+    );
     let describe = |release: &Arc<Release>| {
         let mut facts = alone(feeds, release);
         facts.may_pause = cluster.may_pause(release);
@@ -75,7 +78,10 @@ fn add_checks(
     facts: &mut ReleaseFacts,
 ) -> Option<Instant> {
     let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
-    facts.applier_is_applying = applier.is_some_and(|it| it.is_applying());
+    facts.applier_is_applying = applier.as_ref().is_some_and(|it| it.is_applying());
+    // A pause at each retry of a broken Kustomization would reset the release's failure counters.
+    let is_near =
+        applier.is_some_and(|it| it.nears_checks() || (it.is_applying() && facts.is_paused));
     let checkers = writers::checkers(cluster, &release.id, release.applied_by.as_ref());
     let running = checkers.iter().filter(|it| it.is_checking()).min_by_key(|it| it.applied_at);
     facts.checks = match running {
@@ -83,7 +89,7 @@ fn add_checks(
             Checks::Outdated
         }
         Some(_) => Checks::Running,
-        None if facts.applier_is_applying && !checkers.is_empty() => Checks::Coming,
+        None if is_near && !checkers.is_empty() => Checks::Coming,
         None => Checks::None,
     };
     running.map(|it| it.applied_at)
@@ -95,14 +101,26 @@ pub fn is_checked(cluster: &impl Cluster, release: &Release) -> bool {
     applier.is_some() && !writers::checkers(cluster, &release.id, applier).is_empty()
 }
 
-/// Whether the watches have shown the artifact that the release's Kustomization is applying.
-pub fn knows_artifact(cluster: &impl Cluster, release: &Release) -> bool {
-    let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
-    applier.is_none_or(|state| {
-        let attempted = &state.object.status.last_attempted_revision;
-        let source = cluster.source(&state.source());
-        source.is_none_or(|it| it.recent.iter().any(|it| it.artifact.revision == *attempted))
-    })
+/// Whether the watches have shown the commit that the release's Kustomization is applying, in its
+/// own source and in those that the `stacks` read.
+pub fn knows_commit(cluster: &impl Cluster, release: &Release, stacks: &[ObjectId]) -> bool {
+    let Some(applier) = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id)) else {
+        return true;
+    };
+    let (versions, attempted) = (
+        source::versions(cluster, &applier.source()),
+        &applier.object.status.last_attempted_revision,
+    );
+    let Some(version) = versions.iter().find(|it| it.record.artifact.revision == *attempted) else {
+        return versions.is_empty();
+    };
+    let has_commit = |id: &ObjectId| {
+        let versions = source::versions(cluster, id);
+        cluster.source(id).is_none_or(|it| it.spec.suspend || it.fails())
+            || version.commits.iter().all(|commit| source::has_reached(&versions, commit))
+    };
+    let mut read = stacks.iter().filter_map(|id| cluster.progress(id));
+    read.all(|it| it.revisions.iter().all(|(source, _)| has_commit(source)))
 }
 
 /// Whether a health check would pass on the release's old values. It is built on `stacks`.

@@ -22,6 +22,10 @@ pub struct KustomizationState {
     /// That run had this generation of the spec. It is 0 if that cannot be told.
     applied_generation: i64,
     unfinished: Option<Unfinished>,
+    /// It last failed to apply this revision, and has applied none since.
+    failed: Option<String>,
+    /// By Flux's clock, the last run to apply all its objects had done so then.
+    ended: String,
 }
 
 /// The runs that have begun since the last one that applied all its objects.
@@ -44,6 +48,8 @@ impl KustomizationState {
             applied_generation: previous
                 .map_or(object.status.observed_generation, |it| it.applied_generation),
             unfinished: previous.and_then(|it| it.unfinished),
+            failed: previous.and_then(|it| it.failed.clone()),
+            ended: previous.map(|it| it.ended.clone()).unwrap_or_default(),
             object,
         };
         match state.proof_of_apply().cloned() {
@@ -54,6 +60,9 @@ impl KustomizationState {
                 state.go_on(previous, now)
             }
             None => {}
+        }
+        if state.is_stuck() {
+            state.failed = Some(state.object.status.last_attempted_revision.clone());
         }
         state
     }
@@ -70,13 +79,13 @@ impl KustomizationState {
         if !is_same_run {
             self.started_at = self.unfinished.take().map_or(now, |it| it.last_started_at);
             self.applied_at = now;
+            self.ended.clone_from(&proof.last_transition_time);
         }
-        self.applied_generation = proof.observed_generation;
+        (self.applied_generation, self.failed) = (proof.observed_generation, None);
     }
 
     fn go_on(&mut self, previous: Option<&Self>, now: Instant) {
-        let step = self.progress().map(|it| &*it.message);
-        let is_writing = step.is_some_and(|step| !PREPARING.iter().any(|it| step.starts_with(it)));
+        let is_writing = self.is_past_build();
         let begins = self.is_applying() && !previous.is_some_and(Self::is_applying);
         let first = Unfinished {
             first_started_at: now,
@@ -101,6 +110,21 @@ impl KustomizationState {
 
     fn progress(&self) -> Option<&Condition> {
         self.object.status.conditions.get(names::RECONCILING)
+    }
+
+    fn is_past_build(&self) -> bool {
+        self.progress().is_some_and(|step| !PREPARING.iter().any(|it| step.message.starts_with(it)))
+    }
+
+    /// Whether it is writing objects, and not merely trying again what has failed.
+    pub fn nears_checks(&self) -> bool {
+        let is_retry = self.failed.as_ref() == Some(&self.object.status.last_attempted_revision);
+        self.is_applying() && self.is_past_build() && !is_retry
+    }
+
+    /// Whether no run is known to have applied its objects since a time, which is in Flux's own format.
+    pub fn was_idle_since(&self, time: &str) -> bool {
+        *self.ended < *time
     }
 
     fn is_running(&self) -> bool {
@@ -169,7 +193,14 @@ impl KustomizationState {
     /// Those who wait for the Kustomization look again when this changes.
     pub fn milestone(&self) -> impl PartialEq {
         let steps = (self.is_applying(), self.is_checking(), self.is_stuck(), self.has_new_spec());
-        (&self.applied, self.applied_at, steps, self.awaits_dependency(), &self.object.spec)
+        (
+            &self.applied,
+            self.applied_at,
+            steps,
+            self.awaits_dependency(),
+            self.nears_checks(),
+            &self.object.spec,
+        )
     }
 }
 

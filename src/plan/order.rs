@@ -1,5 +1,6 @@
 //! Finds the releases that must take a change of values before another does.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::facts::Feed;
@@ -7,6 +8,19 @@ use super::group::{Checks, ReleaseFacts};
 use super::release::Release;
 use super::{Cluster, Hold, writers};
 use crate::api::ObjectId;
+
+/// Gives the releases that depend on one of the group's, however indirectly. Their health may need its change too.
+pub(super) fn followers(cluster: &impl Cluster, group: &[Arc<Release>]) -> Vec<Arc<Release>> {
+    let mut others = cluster.find_releases(|it| it.dependencies().next().is_some());
+    let (mut found, mut latest) = (Vec::new(), group.to_vec());
+    while !latest.is_empty() {
+        let ids: HashSet<_> = latest.iter().map(|it| it.id.clone()).collect();
+        latest =
+            others.extract_if(.., |it| it.dependencies().any(|id| ids.contains(&id))).collect();
+        found.extend_from_slice(&latest);
+    }
+    found
+}
 
 /// A signal changes no generation, and a change need not come through a Kustomization at all. So
 /// Flux's own `dependsOn`, of releases and of Kustomizations, would not order it.

@@ -190,3 +190,93 @@ fn annotate<'a>(
     }
     operations
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const MARK: Mark = Mark { shard: String::new(), generation: None };
+
+    /// Flux manages `dependsOn` if that has an entry of Git's.
+    fn release(version: u8, entries: &[&str]) -> Value {
+        let is_in_git = entries.contains(&"db");
+        let fields = if is_in_git { json!({"f:spec": {FIELD: {}}}) } else { json!({}) };
+        let flux = json!({"manager": "flux", "operation": "Apply", "fieldsV1": fields});
+        let mut release = json!({"metadata": {"generation": 1, "managedFields": [flux]}, "spec": {"version": version}});
+        if !entries.is_empty() {
+            release["spec"]["dependsOn"] = entries.iter().map(|it| json!({"name": it})).collect();
+        }
+        release
+    }
+
+    /// Carries out a JSON patch, or gives nothing if one of its tests fails.
+    fn patched(mut object: Value, patch: Value) -> Option<Value> {
+        for operation in patch.as_array().unwrap() {
+            let (path, value) = (operation["path"].as_str().unwrap(), &operation["value"]);
+            let (parent, key) = path.rsplit_once('/').unwrap();
+            if operation["op"] == "test" {
+                object.pointer(path).filter(|it| *it == value)?;
+                continue;
+            }
+            let parent = object.pointer_mut(parent).unwrap().as_object_mut().unwrap();
+            match operation["op"] == "add" {
+                true => parent.insert(key.replace("~1", "/"), value.clone()),
+                false => Some(parent.remove(&key.replace("~1", "/")).unwrap()),
+            };
+        }
+        Some(object)
+    }
+
+    #[test]
+    fn the_webhook_pauses_an_edit_and_keeps_a_pause() {
+        let paused = || release(1, &["db", names::PAUSE_ENTRY]);
+        for (version, old, may_pause, expected) in [
+            (2, release(1, &["db"]), true, Admission::PauseEdit),
+            (2, release(1, &["db"]), false, Admission::Pass),
+            (1, release(1, &[]), true, Admission::PauseEdit),
+            (1, Value::Null, true, Admission::PauseEdit),
+            (1, release(1, &["db"]), true, Admission::PauseIfValuesChange),
+            (1, release(1, &["db"]), false, Admission::Pass),
+            (1, paused(), true, Admission::Keep),
+            (1, paused(), false, Admission::Keep),
+            (2, paused(), false, Admission::PauseEdit),
+        ] {
+            assert_eq!(admission(&release(version, &["db"]), &old, may_pause), expected, "{old}");
+        }
+    }
+
+    #[test]
+    fn a_pause_and_its_end_leave_the_spec_as_it_was() {
+        for before in [release(1, &[]), release(1, &["db"])] {
+            for pause in [add(&before, Some(&MARK)).into(), patch(&before, "", Some(&MARK), &[])] {
+                let paused = patched(before.clone(), pause).unwrap();
+                assert!(is_paused(&paused));
+                let again = patched(paused.clone(), add(&paused, None).into());
+                assert_eq!(again.as_ref(), Some(&paused));
+
+                let resume = patch(&paused, "", None, &[("a/token", "t")]);
+                let after = patched(paused.clone(), resume.clone()).unwrap();
+                assert_eq!(after["spec"], before["spec"]);
+                let annotations = &after["metadata"]["annotations"];
+                assert!(annotations[names::PAUSED].is_null() && annotations["a/token"] == "t");
+
+                let mut edited = paused;
+                edited["metadata"]["generation"] = 2.into();
+                assert_eq!(patched(edited, resume), None);
+            }
+        }
+    }
+
+    #[test]
+    fn the_field_goes_back_to_its_earlier_manager() {
+        let before = release(1, &["db"]);
+        let mut taken = patched(before.clone(), patch(&before, "", Some(&MARK), &[])).unwrap();
+        taken["metadata"]["managedFields"] = json!([
+            {"manager": "flux", "operation": "Apply", "fieldsV1": {}},
+            {"manager": OUR_MANAGER, "operation": "Update", "fieldsV1": {"f:spec": {FIELD: {}}}},
+        ]);
+        let after = patched(taken.clone(), give_back(&taken)).unwrap();
+        assert_eq!(Vec::from_iter(managers(&after).map(owns)), [true, false]);
+        assert!(after["metadata"]["annotations"][names::EARLIER_MANAGERS].is_null());
+    }
+}

@@ -49,9 +49,10 @@ impl Progress {
         newest.objects.iter_mut().filter(|_| is_published).for_each(|it| it.edited_at = None);
         let is_vanished = hold.is_some_and(|it| it.reason == vanished::REASON);
         let is_changing = may_be_half_way(&stack.newest);
+        let is_kept_back = is_changing && !action.is_final();
         Self {
-            is_pending: is_changing && !is_vanished && !(is_published && hold.is_none()),
-            is_lagging: is_changing && (!is_published || rest.lagging.is_some()),
+            is_pending: is_kept_back && !is_vanished,
+            is_lagging: is_kept_back && (!is_published || rest.lagging.is_some()),
             is_stuck: is_vanished || matches!(action, StackAction::Fail(_)),
             ..newest
         }

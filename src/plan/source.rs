@@ -279,6 +279,13 @@ fn versions_within(flux: &impl Flux, id: &ObjectId, depth: usize) -> Vec<Version
     made.into_iter().map(version).collect()
 }
 
+/// A commit of a repository that the source does not follow counts as reached.
+pub fn has_reached(versions: &[Version], commit: &Commit) -> bool {
+    let mut newest = versions.iter().take(1).flat_map(|it| &it.commits);
+    newest.all(|it| it.repository != commit.repository)
+        || versions.iter().any(|it| it.commits.contains(commit))
+}
+
 /// Gives what is known of a revision, which may be from before valfold began to watch.
 pub fn commits_at(id: &ObjectId, versions: &[Version], revision: &str) -> Vec<Commit> {
     match versions.iter().find(|it| it.record.artifact.revision == revision) {

@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use super::Flux;
 use super::kustomization::KustomizationState;
-use super::source::{self, Commit, Version};
+use super::source::{self, Commit, Record, Version};
 use crate::api::ObjectId;
 
 /// An object of a release, and the Kustomization that applies it.
@@ -79,7 +79,7 @@ impl Writer {
     ) -> Self {
         let mut writer =
             Self { kustomization: Some(state.clone()), ..Self::new(&state.id, edited_at) };
-        writer.add(flux, &state.source(), &state.applied, Some(state.started_at));
+        writer.add(flux, &state.source(), &state.applied, Some(state));
         writer
     }
 
@@ -99,14 +99,20 @@ impl Writer {
         flux: &impl Flux,
         id: &ObjectId,
         revision: &str,
-        started_at: Option<Instant>,
+        run: Option<&KustomizationState>,
     ) {
         let versions = source::versions(flux, id);
+        // After a restart only Flux's own clock tells that an included repository has moved on since.
+        let is_later = |it: &Record| {
+            !it.parents.is_empty()
+                && run.is_some_and(|run| run.was_idle_since(&it.artifact.last_update_time))
+        };
         let named =
-            || versions.iter().map(|it| &it.record).filter(|it| it.artifact.revision == revision);
-        let applied = named()
-            .find(|it| started_at.is_none_or(|at| it.arrived_at <= at))
-            .or(named().next_back());
+            versions.iter().map(|it| &it.record).filter(|it| it.artifact.revision == revision);
+        let mut earlier = named.clone().filter(|it| !is_later(it));
+        let applied =
+            (earlier.clone().find(|it| run.is_none_or(|run| it.arrived_at <= run.started_at)))
+                .or(earlier.next_back());
         let is_applied = |it: &&Version| {
             applied.is_some_and(|applied| source::is_same(&it.record.artifact, &applied.artifact))
         };
@@ -114,6 +120,7 @@ impl Writer {
             Some(_) => {
                 versions.iter().filter(is_applied).flat_map(|it| it.commits.clone()).collect()
             }
+            None if named.count() > 0 => Vec::new(),
             None => source::commits_at(id, &versions, revision),
         };
         self.reached.extend(

@@ -1,10 +1,11 @@
 //! Carries out a group's plan: pauses, then outputs, then signals.
 
+use std::collections::BTreeSet;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
 
-use super::member::{CONCURRENT_MEMBERS, Group, Member, StackState, Verdict};
+use super::member::{CONCURRENT_MEMBERS, Carried, Group, Member, StackState, Verdict};
 use super::output::Written;
 use super::{report, signals};
 use crate::api::{Failure, Reason};
@@ -72,6 +73,7 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
     if !is_waiting {
         cx.index.stop_waiting(&own.id);
     }
+    carry_others(group, is_waiting);
     for (index, decided) in decided.into_iter().enumerate() {
         let is_concerned = index == group.own || group.members[index].is_changing();
         if is_concerned {
@@ -84,6 +86,15 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
             );
         }
     }
+}
+
+fn carry_others(group: &mut Group<'_>, is_waiting: bool) {
+    let (own, index) = (&group.own().stack.id, group.own().stack.cx.index.clone());
+    let others = group.members.iter().filter(|it| it.stack.id != *own && it.is_changing());
+    let stacks: BTreeSet<_> = others.map(|it| it.stack.id.clone()).collect();
+    let carried = &mut group.members[group.own].state.carried;
+    carried.iter_mut().for_each(|earlier| earlier.stacks.retain(|it| !stacks.contains(it)));
+    *carried = is_waiting.then(|| Carried { stacks, index });
 }
 
 /// Nothing can be decided yet. The pass's own output is still kept at its last published bytes.

@@ -1,6 +1,7 @@
 //! A stack with its state, and the group of stacks that one pass decides on together.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
@@ -13,6 +14,7 @@ use super::report::StatusWriter;
 use super::signals::{self, Triggers};
 use crate::api::{Failure, ObjectId};
 use crate::controller::graph;
+use crate::controller::index::Index;
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
 use crate::controller::watches::Consumer;
@@ -34,6 +36,20 @@ pub struct StackState {
     pub triggers: Triggers,
     pub status: StatusWriter,
     pub verdict: Option<Verdict>,
+    pub carried: Option<Carried>,
+}
+
+/// These stacks wait on the verdict of another's pass, and follow no writer themselves. So they are
+/// woken when that stack stops deciding for them.
+pub struct Carried {
+    pub stacks: BTreeSet<ObjectId>,
+    pub index: Arc<Index>,
+}
+
+impl Drop for Carried {
+    fn drop(&mut self) {
+        self.stacks.iter().for_each(|stack| self.index.wake(stack, Wake::Input));
+    }
 }
 
 /// What was decided for the change at `changed_at`. It stands until `due`, or until the output changes.

@@ -141,7 +141,7 @@ async fn follow_up(mut own: Member<'_>, attempt: &Attempt) -> Outcome {
 
 /// A stack that is suspended, or whose spec cannot be read, writes only its status.
 async fn rest(Member { stack, mut state, .. }: Member<'_>) -> Outcome {
-    state.verdict = None;
+    (state.verdict, state.carried) = (None, None);
     state.reading = Default::default();
     if stack.object.spec.suspend {
         // Forget the last output, so that resuming does not "repair" an edit made by hand.

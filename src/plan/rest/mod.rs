@@ -79,8 +79,13 @@ impl Rest {
         Self { pins: Some(Vec::new()), ..Self::default() }
     }
 
+    /// Says why the pins, the edits and the releases are not all of one commit.
+    pub fn unrest(&self) -> Option<&Hold> {
+        self.blocked.as_ref().or(self.lagging.as_ref())
+    }
+
     pub fn is_clean(&self) -> bool {
-        self.blocked.is_none() && self.lagging.is_none()
+        self.unrest().is_none()
     }
 }
 
@@ -131,9 +136,11 @@ impl<'a> Choice<'a> {
         let newest =
             versions.iter().position(|it| source::is_same(&it.record.artifact, &read.newest));
         versions.drain(..newest.unwrap_or(0));
+        // A revision does not tell which commit of an included repository was published.
         let place = |published: &Artifact| {
-            versions.iter().map(|it| &it.record.artifact).rposition(|it| {
-                it.revision == published.revision && [&*it.digest, ""].contains(&&*published.digest)
+            versions.iter().map(|it| &it.record).rposition(|it| match &*published.digest {
+                "" => it.artifact.revision == published.revision && it.parents.is_empty(),
+                _ => source::is_same(&it.artifact, published),
             })
         };
         let is_suspended = flux.source(&read.id).is_some_and(|it| it.spec.suspend);
@@ -197,7 +204,8 @@ fn judge(
     known.0.retain(|id, (at, _)| {
         writers.awaited.iter().any(|it| it.id == *id && it.edited_at == Some(*at))
     });
-    let mut blocked = None;
+    // A source that cannot step back far enough may be ahead of a writer, and so holds all that is new.
+    let mut blocked = choices.iter().find_map(|it| judge.objection(&choices, it));
     for (writer, edited_at) in writers.awaited.iter().filter_map(|it| Some((it, it.edited_at?))) {
         let unfinished = writer.kustomization.as_ref().filter(|it| it.may_have_made(edited_at));
         let hold = match unfinished.filter(|_| !known.0.contains_key(&writer.id)) {
@@ -355,3 +363,6 @@ pub fn download_hold(source: &str, revision: &str) -> Hold {
         message: format!("waiting for the download of {revision} of {source}"),
     }
 }
+
+#[cfg(test)]
+mod tests;
