@@ -8,7 +8,7 @@ use super::UNKNOWN;
 use crate::api::{Failure, Reason};
 use crate::files::File;
 use crate::render::Limits;
-use crate::values::{Node, Origin};
+use crate::values::{self, Node, Origin};
 use crate::workspace::local::artifact::{Artifact, Content};
 use crate::workspace::local::manifests::MAX_BYTES;
 
@@ -25,6 +25,7 @@ pub struct Blob {
     /// An ArtifactGenerator merged these values from these files. Each value has its own origin.
     pub merged: Option<(Node, [Arc<Blob>; 2])>,
     file: OnceLock<Result<File, Failure>>,
+    text: OnceLock<String>,
 }
 
 impl Blob {
@@ -35,7 +36,7 @@ impl Blob {
             }
             Content::Downloaded(_) => UNKNOWN.clone(),
         };
-        Arc::new(Self { origin, content, merged, file: OnceLock::new() })
+        Arc::new(Self { origin, content, merged, file: OnceLock::new(), text: OnceLock::new() })
     }
 
     pub fn file(&self) -> Result<&File, Failure> {
@@ -57,9 +58,12 @@ impl Blob {
         }
     }
 
-    /// A file that cannot be read, or is not UTF-8, is empty here.
+    /// A file that cannot be read is empty here.
     pub fn text(&self) -> &str {
-        self.file().ok().and_then(|file| str::from_utf8(&file.bytes).ok()).unwrap_or_default()
+        let decode =
+            || Some(values::decode(&self.file().ok()?.bytes, &self.origin).ok()?.into_owned());
+        let lossy = || Some(String::from_utf8_lossy(&self.file().ok()?.bytes).into_owned());
+        self.text.get_or_init(|| decode().or_else(lossy).unwrap_or_default())
     }
 }
 

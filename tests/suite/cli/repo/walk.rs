@@ -242,3 +242,16 @@ fn a_path_pattern_makes_an_artifact_of_each_directory() {
     );
     assert_eq!(values_of(&folder, "web"), json!({"a": 2}));
 }
+
+#[test]
+fn a_release_is_found_in_a_file_that_windows_saved() {
+    let text = "\u{feff}apiVersion: helm.toolkit.fluxcd.io/v2\r\nkind: HelmRelease\r\nmetadata: {name: web}\r\nspec:\r\n  values: {a: 1}\r\n";
+    let folder = small("", &[]);
+    for bytes in [text.into(), Vec::from_iter(text.encode_utf16().flat_map(u16::to_le_bytes))] {
+        folder.write("apps/web.yaml", &bytes);
+        assert_contains(
+            &valfold_in(&folder, "explain --repo .").ok(),
+            &["a: 1  # apps/web.yaml:5"],
+        );
+    }
+}
