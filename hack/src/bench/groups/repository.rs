@@ -1,10 +1,12 @@
 //! `render` and `diff` of a whole Flux repository, beside flux-local listing its releases.
 
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::Command;
 
 use serde_json::{Value, json};
 
+use super::command_line::time_to_status;
+use super::review::commit_all;
 use crate::check::Against::{Peer, PerStackAt};
 use crate::check::Check;
 use crate::check::Size::{Any, At};
@@ -105,15 +107,7 @@ fn cpu(command: &mut Command, runs: usize, status: i32) -> f64 {
         user_and_system.map(|ticks| ticks.parse::<f64>().unwrap() / 100.0).sum::<f64>()
     };
     let start = of_children();
-    for _ in 0..runs {
-        let output = command.stdout(Stdio::null()).output().unwrap();
-        assert_eq!(
-            output.status.code(),
-            Some(status),
-            "{}",
-            String::from_utf8_lossy(&output.stderr)
-        );
-    }
+    time_to_status(command, runs, status);
     (of_children() - start) / runs as f64
 }
 
@@ -172,14 +166,6 @@ fn generate(size: usize) -> Scratch {
             write(&format!("{home}/app/helmrelease.yaml"), release(&name, spec));
         }
     }
-    for arguments in [
-        "init -q",
-        "add -A",
-        "-c user.name=bench -c user.email=bench@example.com commit -q -m base",
-    ] {
-        let mut git = tool("git");
-        git.current_dir(folder.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
-        harness::run(git.args(arguments.split(' ')), "").ok();
-    }
+    commit_all(&folder);
     folder
 }

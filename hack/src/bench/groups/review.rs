@@ -112,6 +112,13 @@ fn checkout(run: &Run, size: usize) -> Scratch {
         write(name, &mut (0..size).map(spec));
     }
 
+    commit_all(&folder);
+    folder.write("fleet/common.yaml", b"clusterName: second\n");
+    folder
+}
+
+/// Makes the folder a Git checkout with one commit.
+pub fn commit_all(folder: &Scratch) {
     for arguments in [
         "init -q",
         "add -A",
@@ -121,6 +128,4 @@ fn checkout(run: &Run, size: usize) -> Scratch {
         git.current_dir(folder.path()).env("GIT_CONFIG_GLOBAL", "/dev/null");
         harness::run(git.args(arguments.split(' ')), "").ok();
     }
-    folder.write("fleet/common.yaml", b"clusterName: second\n");
-    folder
 }
