@@ -99,7 +99,10 @@ async fn patch(
         }
         cx.check_lease()?;
         match cx.api.json_patch(&store.path(id), &operations(&object)).await {
-            Ok(patched) => return Ok(store.observe(patched)),
+            Ok(patched) => {
+                store.observe(patched);
+                break;
+            }
             Err(error) if error.code == Some(422) && attempt < ATTEMPTS => {}
             Err(error) => return Err(failure(error)),
         }

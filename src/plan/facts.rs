@@ -84,7 +84,9 @@ fn add_checks(
         applier.is_some_and(|it| it.nears_checks() || (it.is_applying() && facts.is_paused));
     let checkers = writers::checkers(cluster, &release.id, release.applied_by.as_ref());
     let running = checkers.iter().filter(|it| it.is_checking()).min_by_key(|it| it.applied_at);
+    let checks_itself = checkers.iter().any(|it| Some(&it.id) == release.applied_by.as_ref());
     facts.checks = match running {
+        _ if is_near && checks_itself => Checks::Coming,
         Some(it) if it.has_new_spec() || Writer::of_kustomization(cluster, it, None).has_more => {
             Checks::Outdated
         }

@@ -21,6 +21,8 @@ pub struct KustomizationState {
     pub applied_at: Instant,
     /// That run had this generation of the spec. It is 0 if that cannot be told.
     applied_generation: i64,
+    /// Its spec was edited then, and it has not gone on to another revision with that spec.
+    pub edited_at: Option<Instant>,
     unfinished: Option<Unfinished>,
     /// It last failed to apply this revision, and has applied none since.
     failed: Option<String>,
@@ -47,6 +49,12 @@ impl KustomizationState {
             applied_at: previous.map_or(now, |it| it.applied_at),
             applied_generation: previous
                 .map_or(object.status.observed_generation, |it| it.applied_generation),
+            edited_at: previous.and_then(|it| {
+                match it.object.metadata.generation == object.metadata.generation {
+                    true => it.edited_at,
+                    false => Some(now),
+                }
+            }),
             unfinished: previous.and_then(|it| it.unfinished),
             failed: previous.and_then(|it| it.failed.clone()),
             ended: previous.map(|it| it.ended.clone()).unwrap_or_default(),
@@ -80,6 +88,9 @@ impl KustomizationState {
             self.started_at = self.unfinished.take().map_or(now, |it| it.last_started_at);
             self.applied_at = now;
             self.ended.clone_from(&proof.last_transition_time);
+        }
+        if previous.is_some_and(|it| it.applied != self.applied && !it.has_new_spec()) {
+            self.edited_at = None;
         }
         (self.applied_generation, self.failed) = (proof.observed_generation, None);
     }

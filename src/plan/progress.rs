@@ -52,7 +52,8 @@ impl Progress {
         let is_kept_back = is_changing && !action.is_final();
         Self {
             is_pending: is_kept_back && !is_vanished,
-            is_lagging: is_kept_back && (!is_published || rest.lagging.is_some()),
+            is_lagging: is_kept_back
+                && (!is_published || rest.lagging.is_some() || rest.is_newest_applied),
             is_stuck: is_vanished || matches!(action, StackAction::Fail(_)),
             ..newest
         }

@@ -37,6 +37,9 @@ pub struct Version {
     pub commits: Vec<Commit>,
 }
 
+/// These are revisions of other sources.
+type Parents = Vec<(ObjectId, String)>;
+
 pub struct Record {
     pub artifact: Artifact,
     pub arrived_at: Instant,
@@ -174,12 +177,7 @@ impl GeneratorState {
     }
 
     /// A commit that leaves an artifact's files alone makes no new one, so one artifact can have many versions.
-    fn cuts(
-        &self,
-        flux: &impl Flux,
-        name: &str,
-        cut: &SourceState,
-    ) -> Vec<(Arc<Record>, Vec<(ObjectId, String)>)> {
+    fn cuts(&self, flux: &impl Flux, name: &str, cut: &SourceState) -> Vec<(Arc<Record>, Parents)> {
         let sources: Vec<_> = self
             .sources
             .iter()
@@ -265,7 +263,7 @@ fn versions_within(flux: &impl Flux, id: &ObjectId, depth: usize) -> Vec<Version
             of_parents.push((parent.clone(), versions_within(flux, parent, depth - 1)));
         }
     }
-    let version = |(record, parents): (Arc<Record>, Vec<(ObjectId, String)>)| {
+    let version = |(record, parents): (Arc<Record>, Parents)| {
         let mut commits =
             own_commits(id, &record, &record.artifact.revision, &record.artifact.digest);
         for (parent, revision) in &parents {

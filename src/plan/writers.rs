@@ -169,6 +169,13 @@ pub fn find(
             found.insert(object.by.clone(), (state, object));
         }
     }
+    // An edit that came with a parent's new variables belongs to that parent's commit too.
+    let editors = found.values().filter(|(_, object)| object.edited_at.is_some());
+    for (parent, at) in
+        Vec::from_iter(editors.filter_map(|(it, _)| Some((it.parent()?, it.edited_at))))
+    {
+        found.entry(parent).and_modify(|(_, known)| known.edited_at = known.edited_at.max(at));
+    }
     // An edit of any Kustomization on the way can change who depends on the releases, so each is followed.
     for (state, _) in found.values().filter(|(state, _)| state.awaits_dependency()) {
         for it in checked_before(flux, state).iter().chain([state]) {

@@ -91,6 +91,8 @@ struct Case<'a> {
     writes: usize,
     /// Its outputs will be those of the commit that its writers have applied.
     is_in_step: bool,
+    /// One of its stacks publishes nothing.
+    is_held: bool,
     /// A change of its values will still be waiting.
     is_pending: bool,
     /// Something else must go first.
@@ -101,14 +103,22 @@ impl<'a> Case<'a> {
     fn new(draft: &Draft<'a>, release: &'a ReleaseFacts, is_late: bool) -> Self {
         let observed = draft.observed;
         let own = || release.stacks.iter().map(|at| (&observed.stacks[*at], &draft.stacks[*at]));
+        let is_held = own().any(|(_, action)| !matches!(action, StackAction::Publish(..)));
         let is_in_step = observed.rest.is_clean()
-            && own().all(|(stack, action)| {
-                matches!(action, StackAction::Publish(..)) && stack.upstream_hold.is_none()
-            });
+            && !is_held
+            && own().all(|(stack, _)| stack.upstream_hold.is_none());
         let is_pending = own().any(|(stack, action)| {
             stack.upstream_is_pending || (may_be_half_way(&stack.newest) && !action.is_final())
         });
-        Self { observed, release, writes: draft.writes(release), is_in_step, is_pending, is_late }
+        Self {
+            observed,
+            release,
+            writes: draft.writes(release),
+            is_in_step,
+            is_held,
+            is_pending,
+            is_late,
+        }
     }
 
     fn needs_pause(&self) -> bool {
@@ -153,9 +163,13 @@ impl<'a> Case<'a> {
         self.is_late && (self.has_news() || self.release.is_paused)
     }
 
-    /// helm-controller may reconcile between two writes. The pause wakes the pass that ends it.
+    /// helm-controller may reconcile between two writes. The pause wakes the pass that ends it, unless
+    /// one output has been written and another still cannot be.
     fn would_see_half_the_writes(&self) -> bool {
-        self.writes > 1 && !self.release.is_paused
+        match self.release.is_paused {
+            true => self.release.is_untold && self.is_held && self.release.stacks.len() > 1,
+            false => self.writes > 1,
+        }
     }
 
     /// Without the webhook, the pause must be there before Flux edits the release.

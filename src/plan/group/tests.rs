@@ -154,6 +154,10 @@ fn a_release_is_paused_only_while_helm_could_get_a_mix_or_go_out_of_turn() {
         (&[second_stack], "Pinned, Pinned, Pause"),
         (&[second_stack, paused], "Pinned, Pinned, Signal"),
         (&[|it| it.releases[0].dependency_hold = hold("order")], "order, Signal"),
+        (
+            &[second_stack, paused, blocked, |it| it.releases[0].is_untold = true],
+            "blocked, blocked, Pause",
+        ),
         (&[follower], "Pinned but order, Signal, Pause"),
         (&[follower, |it| it.releases[1].may_pause = false], "Pinned but order, Signal, Withhold"),
     ]);

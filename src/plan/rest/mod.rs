@@ -13,6 +13,9 @@ use crate::api::{ObjectId, names};
 /// A health check occupies one of kustomize-controller's workers, perhaps the one that a writer needs.
 pub const LONGEST_WAIT_UNDER_CHECK: Duration = Duration::from_secs(10);
 
+/// The end of a download wakes only the stacks that read its files, and not the rest of their group.
+const DOWNLOAD_POLL: Duration = Duration::from_secs(2);
+
 /// A source that the stacks or the set read.
 #[derive(Debug, Clone)]
 pub struct ReadSource {
@@ -56,6 +59,8 @@ pub struct Rest {
     pub blocked: Option<Hold>,
     /// This is why a release cannot have the commit that its own Kustomization has applied.
     pub lagging: Option<Hold>,
+    /// The releases' own Kustomizations have nothing left to apply.
+    pub is_newest_applied: bool,
     /// A file that has left one of these sources is gone on purpose.
     pub vouched: Vec<ObjectId>,
     /// These writers depend on the releases' health, and so are not waited for.
@@ -103,7 +108,10 @@ pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Ins
     // Flux takes no newer commit until the check ends, and the check waits for the release.
     let due = check.started_at + LONGEST_WAIT_UNDER_CHECK;
     if now < due || writers.awaited.iter().any(Writer::is_applying) {
-        return Rest { due: Some(due).filter(|due| now < *due), ..rest };
+        return Rest {
+            due: Some(due).filter(|due| now < *due).into_iter().chain(rest.due).min(),
+            ..rest
+        };
     }
     writers.awaited.retain(|it| {
         it.kustomization.as_ref().is_some_and(|it| it.is_checking() && !it.has_new_spec())
@@ -192,10 +200,13 @@ fn judge(
         .iter()
         .find(|it| !source::is_same(&it.versions[0].record.artifact, &it.read.newest));
     let untraced = untraced.map(|it| judge.source_hold(&it.read.id, &it.read.newest.revision));
-    let behind = judge.choose(&mut choices).or(untraced);
+    let appliers = || writers.awaited.iter().filter(|it| survey.appliers.contains(&it.id));
+    let is_newest_applied =
+        appliers().all(|writer| choices.iter().all(|it| judge.awaits(writer, it).is_none()));
+    let behind = judge.choose(&mut choices).or(untraced.clone());
     let pins: Option<Vec<_>> =
         choices.iter().map(|it| Some((it.read, &it.chosen()?.record.artifact))).collect();
-    let pins = pins.map(|pins| {
+    let pins: Option<Vec<_>> = pins.map(|pins| {
         let earlier =
             pins.into_iter().filter(|(read, artifact)| !source::is_same(&read.newest, artifact));
         earlier.map(|(read, artifact)| (read.id.clone(), artifact.clone())).collect()
@@ -205,7 +216,7 @@ fn judge(
         writers.awaited.iter().any(|it| it.id == *id && it.edited_at == Some(*at))
     });
     // A source that cannot step back far enough may be ahead of a writer, and so holds all that is new.
-    let mut blocked = choices.iter().find_map(|it| judge.objection(&choices, it));
+    let mut blocked = choices.iter().find_map(|it| judge.objection(&choices, it)).or(untraced);
     for (writer, edited_at) in writers.awaited.iter().filter_map(|it| Some((it, it.edited_at?))) {
         let unfinished = writer.kustomization.as_ref().filter(|it| it.may_have_made(edited_at));
         let hold = match unfinished.filter(|_| !known.0.contains_key(&writer.id)) {
@@ -223,10 +234,10 @@ fn judge(
                 judge.mismatch(&choices, writer, commits, behind.as_ref())
             }
         };
-        blocked = blocked.or(hold);
+        // With no artifact to go by, nothing shows that the edit has its commit.
+        blocked = blocked.or(hold).or_else(|| behind.clone().filter(|_| pins.is_none()));
     }
-    let mut appliers = writers.awaited.iter().filter(|it| survey.appliers.contains(&it.id));
-    let lagging = appliers.find_map(|it| {
+    let lagging = appliers().find_map(|it| {
         judge
             .mismatch(&choices, it, &it.current, behind.as_ref())
             .filter(|_| it.edited_at.is_none())
@@ -260,11 +271,12 @@ fn judge(
         behind,
         blocked,
         lagging,
+        is_newest_applied,
         dependents: writers.dependent.iter().map(|it| it.id.clone()).collect(),
         dependents_behind,
         stuck_behind,
         given_up: None,
-        due: None,
+        due: survey.sources.iter().any(|it| !it.late.is_empty()).then(|| now + DOWNLOAD_POLL),
     }
 }
 
