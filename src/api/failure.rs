@@ -3,13 +3,15 @@
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::values::Origin;
 
 /// Declares the enum together with the list of its variants, so that the two cannot part.
 macro_rules! reasons {
     ($($name:ident,)*) => {
         /// The reason of a `Ready` condition that is false.
-        #[derive(Debug, Clone, Copy, PartialEq, Eq)]
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
         pub enum Reason {
             $($name,)*
         }
@@ -65,7 +67,7 @@ impl fmt::Display for Reason {
 }
 
 /// Where a layer stands in its stack.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Position {
     Variables(usize),
     Layers(usize),
@@ -84,14 +86,14 @@ impl fmt::Display for Position {
 }
 
 /// A line of a file, counted from 1.
-#[derive(Debug, Clone, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Line {
     pub origin: Arc<Origin>,
     pub number: u32,
 }
 
 /// A reason, and a message that says where and what to do. It never holds a secret value.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 #[error("{reason}: {message}")]
 pub struct Failure {
     pub reason: Reason,

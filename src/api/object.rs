@@ -16,10 +16,10 @@ pub fn group_of(api_version: &str) -> &str {
 }
 
 /// An object's address. Its copies share their text, since it is the key of a dozen maps.
-#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct ObjectId(Arc<IdParts>);
 
-#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+#[derive(Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct IdParts {
     pub kind: String,
     pub namespace: String,

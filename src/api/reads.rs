@@ -1,11 +1,13 @@
 //! What a stack or a set reads. Rendering, the command line and the collection of unused outputs
 //! all take the answer from here.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     LabelSelector, Layer, ObjectId, ObjectsRef, Pairs, SourceKind, ValueStack, ValueStackSet, names,
 };
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub enum Read {
     /// A Flux source, ConfigMap, Secret or ValueLayer, by its name.
     Source(ObjectId),

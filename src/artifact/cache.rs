@@ -16,13 +16,16 @@ use crate::files::{Files, Pattern, weighted_cache};
 const FAILURE_LIFE: Duration = Duration::from_millis(500);
 /// If commits outpace the downloads, this many of a source run to their end and the rest are skipped.
 const MOST_RUNNING: usize = 3;
+/// A reader with more globs than this gets a download of its own, if the artifact is not kept
+/// whole, so that it slows no other.
+const MOST_SHARED_GLOBS: usize = 256;
 
 /// The cache learns through this what stacks read, and reports the end of each download.
 pub trait Observer: Send + Sync {
-    /// The result holds every pattern that any stack reads from the source.
-    fn wanted(&self, source: &ObjectId) -> Vec<Pattern>;
-    /// A download has ended. The snapshot is `None` if it failed.
-    fn arrived(&self, source: &ObjectId, snapshot: Option<&Snapshot>);
+    /// The result holds the patterns of each read of the source.
+    fn reads(&self, source: &ObjectId) -> Vec<Vec<Pattern>>;
+    /// A download has ended. `fingerprint` gives `None` for patterns that it cannot answer.
+    fn arrived(&self, source: &ObjectId, fingerprint: &dyn Fn(&[Pattern]) -> Option<blake3::Hash>);
 }
 
 /// Whoever holds a download keeps its files in memory, even after the cache has let go.
@@ -83,7 +86,7 @@ pub struct Artifacts {
 
 impl Artifacts {
     pub fn new(fetcher: Arc<Fetcher>, hosts: Hosts, observer: Box<dyn Observer>) -> Arc<Self> {
-        let retained = weighted_cache(fetcher.limits.cache_size, ByBytes);
+        let retained = weighted_cache(fetcher.limits.cache_size(), ByBytes);
         Arc::new(Self { fetcher, hosts, observer, downloads: Mutex::default(), retained })
     }
 
@@ -123,12 +126,14 @@ impl Artifacts {
     /// The observer is told of a source's new artifact once its files are here.
     pub fn refresh(self: &Arc<Self>, source: &ObjectId, artifact: &Artifact) {
         if self.is_busy(source, &artifact.digest) {
-            return self.observer.arrived(source, None);
+            return self.observer.arrived(source, &|_| None);
         }
         match self.request(source, artifact, &[], &[]) {
             Ok(download) if download.ended.get().is_none() => {}
-            Ok(download) => self.observer.arrived(source, download.snapshot()),
-            Err(_) => self.observer.arrived(source, None),
+            Ok(download) => {
+                self.observer.arrived(source, &|read| download.snapshot()?.quick_fingerprint(read))
+            }
+            Err(_) => self.observer.arrived(source, &|_| None),
         }
     }
 
@@ -189,11 +194,28 @@ impl Artifacts {
         mut to_keep: FilesToKeep,
     ) {
         let source = &download.source;
-        to_keep.wanted = self.observer.wanted(source);
+        let reads = self.observer.reads(source).into_iter();
+        let is_modest = |read: &Vec<Pattern>| {
+            read.iter().filter(|it| it.is_glob()).count() <= MOST_SHARED_GLOBS
+        };
+        to_keep.wanted = reads.filter(is_modest).flatten().collect();
         let outcome = self.fetcher.fetch(source, &artifact, download.url.clone(), to_keep).await;
         tracing::debug!(%source, artifact.revision, ok = outcome.is_ok(), "download ended");
+        let reads = self.observer.reads(source);
+        let search = move || {
+            let known = outcome.as_ref().map(|it| it.fingerprints(reads)).unwrap_or_default();
+            (outcome, known)
+        };
+        let (outcome, known) = tokio::task::spawn_blocking(search).await.unwrap_or_else(|_| {
+            (
+                Err(Failure::new(Reason::ArtifactFailed, "the search was interrupted")),
+                HashMap::new(),
+            )
+        });
         download.ended.get_or_init(|| (Instant::now(), outcome));
         self.retained.insert((source.clone(), artifact.digest), download.clone());
-        self.observer.arrived(source, download.snapshot());
+        self.observer.arrived(source, &|read| {
+            known.get(read).copied().or_else(|| download.snapshot()?.quick_fingerprint(read))
+        });
     }
 }

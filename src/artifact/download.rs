@@ -13,14 +13,16 @@ use tokio::sync::Semaphore;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::digest::Verifier;
-use super::snapshot::Builder;
+use super::snapshot::{Builder, Room};
 use super::unpack::{self, unpack};
 use super::{FilesToKeep, Snapshot};
 use crate::api::flux::Artifact;
 use crate::api::{self, Failure, ObjectId, Reason};
+use crate::budget::Budget;
 use crate::render::parse_size;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+const USUAL_CACHE_BYTES: u64 = 128 << 20;
 const MOST_UNPACKING: usize = 16;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
@@ -35,9 +37,24 @@ pub struct ArtifactLimits {
     #[arg(long, value_name = "DURATION", default_value = "2m")]
     pub download_timeout: api::Duration,
     /// The size of the artifact cache, and the most that a stack may read from one artifact.
-    /// The other caches are sized in proportion
-    #[arg(long, value_name = "SIZE", default_value = "128Mi", value_parser = parse_size)]
-    pub cache_size: u64,
+    /// The other caches are sized in proportion [default: 128Mi, or 1/8 of a smaller memory limit]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    cache_size: Option<u64>,
+}
+
+impl ArtifactLimits {
+    pub fn cache_size(&self) -> u64 {
+        self.cache_size.unwrap_or(USUAL_CACHE_BYTES)
+    }
+
+    /// The budget has room for one more snapshot beside a full cache.
+    pub fn budget(&self) -> Arc<Budget> {
+        Budget::new((self.cache_size() / 4).saturating_mul(9))
+    }
+
+    pub fn fit_into(&mut self, memory: u64) {
+        self.cache_size.get_or_insert(USUAL_CACHE_BYTES.min(memory / 8));
+    }
 }
 
 pub struct Fetcher {
@@ -49,13 +66,20 @@ pub struct Fetcher {
     max_file_size: u64,
     /// Each server has its own slots, so that a slow one delays no other.
     unpacking: Mutex<HashMap<String, Arc<Semaphore>>>,
+    /// Large snapshots share this, whether they are arriving, cached or in use. The command line
+    /// keeps every snapshot, and so has none.
+    memory: Option<Arc<Budget>>,
     pub downloads: AtomicU64,
     pub failures: AtomicU64,
     pub bytes: AtomicU64,
 }
 
 impl Fetcher {
-    pub fn new(limits: ArtifactLimits, max_file_size: u64) -> Result<Arc<Self>, reqwest::Error> {
+    pub fn new(
+        limits: ArtifactLimits,
+        max_file_size: u64,
+        memory: Option<Arc<Budget>>,
+    ) -> Result<Arc<Self>, reqwest::Error> {
         let plain = client(&limits).tls_certs_only([]).build()?;
         let (secure, unpacking, downloads, failures, bytes) = Default::default();
         Ok(Arc::new(Self {
@@ -64,6 +88,7 @@ impl Fetcher {
             limits,
             max_file_size,
             unpacking,
+            memory,
             downloads,
             failures,
             bytes,
@@ -89,10 +114,36 @@ impl Fetcher {
         to_keep: FilesToKeep,
     ) -> Result<Snapshot, Failure> {
         self.downloads.fetch_add(1, Ordering::Relaxed);
-        self.stream(artifact, url, to_keep).await.map_err(|failure| {
+        self.in_turn(&source.namespace, artifact, url, to_keep).await.map_err(|failure| {
             self.failures.fetch_add(1, Ordering::Relaxed);
             failure.at(format_args!("the artifact of {source} at {}", artifact.revision))
         })
+    }
+
+    /// A download that finds no memory is dropped, and starts over when its turn has come.
+    async fn in_turn(
+        self: &Arc<Self>,
+        namespace: &str,
+        artifact: &Artifact,
+        url: Url,
+        mut to_keep: FilesToKeep,
+    ) -> Result<Snapshot, Failure> {
+        let room = self.memory.clone().map_or(Room::Unlimited, Room::ToAskOf);
+        if let Some(snapshot) = self.stream(artifact, url.clone(), to_keep.clone(), room).await? {
+            return Ok(snapshot);
+        }
+        to_keep.previous = None;
+        let starved = || {
+            failed(
+                "other artifacts take up the memory; read fewer files, or raise --cache-size"
+                    .into(),
+            )
+        };
+        let turn =
+            self.memory.as_ref().ok_or_else(starved)?.take(namespace, self.limits.cache_size());
+        let share = tokio::time::timeout(self.limits.download_timeout.0, turn).await;
+        let room = Room::Granted(share.map_err(|_| starved())?);
+        self.stream(artifact, url, to_keep, room).await?.ok_or_else(starved)
     }
 
     async fn stream(
@@ -100,7 +151,8 @@ impl Fetcher {
         artifact: &Artifact,
         url: Url,
         to_keep: FilesToKeep,
-    ) -> Result<Snapshot, Failure> {
+        room: Room,
+    ) -> Result<Option<Snapshot>, Failure> {
         let server = url.authority().to_owned();
         self.check_size(artifact.size.unwrap_or_default().max(0).unsigned_abs())?;
         let response = self.client_for(&url)?.get(url).send().await.map_err(|error| {
@@ -122,7 +174,8 @@ impl Fetcher {
         let slots = self.unpacking.lock().entry(server.clone()).or_insert_with(new_slots).clone();
         let _permit = slots.acquire().await;
         let fetcher = self.clone();
-        let unpacked = tokio::task::spawn_blocking(move || fetcher.read(body, to_keep, &server));
+        let unpacked =
+            tokio::task::spawn_blocking(move || fetcher.read(body, to_keep, room, &server));
         unpacked.await.map_err(|_| failed("unpacking was interrupted".to_owned()))?
     }
 
@@ -130,12 +183,14 @@ impl Fetcher {
         &self,
         mut body: Verifier<impl Read>,
         to_keep: FilesToKeep,
+        room: Room,
         server: &str,
-    ) -> Result<Snapshot, Failure> {
-        let ArtifactLimits { max_unpacked_size, cache_size, .. } = self.limits;
-        let mut builder = Builder::new(to_keep, cache_size);
+    ) -> Result<Option<Snapshot>, Failure> {
+        let max_unpacked_size = self.limits.max_unpacked_size;
+        let mut builder = Builder::new(to_keep, self.limits.cache_size(), room);
         let malformed = match unpack(&mut body, &mut builder, max_unpacked_size, self.max_file_size)
         {
+            Ok(()) if builder.is_starved() => return Ok(None),
             Ok(()) => None,
             Err(unpack::Error::Malformed(why)) => Some(why),
             Err(unpack::Error::TooLarge) => {
@@ -159,7 +214,7 @@ impl Fetcher {
             ));
         }
         match malformed {
-            None => Ok(builder.finish()),
+            None => Ok(Some(builder.finish())),
             Some(why) => Err(failed(format!(
                 "it is truncated or not a tar archive ({}); check what the source packs",
                 why.escape_debug()

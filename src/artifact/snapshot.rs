@@ -3,13 +3,15 @@
 //! A small artifact is kept whole, so that stacks created later need no download. The larger it
 //! turns out while streaming, the less is kept.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::api::{Failure, ObjectId, Reason};
+use crate::budget::{Budget, Share};
 use crate::files::pattern::is_values_file;
-use crate::files::{File, Files, Pattern, Patterns};
+use crate::files::{File, Files, MOST_TRIES, Pattern, Patterns};
 
+/// A snapshot of this size takes nothing from the memory that downloads share.
 const WHOLE_BUDGET: u64 = 4 << 20;
 
 /// The levels are ordered from least to most.
@@ -26,7 +28,7 @@ enum Kept {
 }
 
 /// The stack that causes a download needs some files, and other stacks want more.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FilesToKeep {
     pub needed: Vec<Pattern>,
     pub wanted: Vec<Pattern>,
@@ -37,8 +39,21 @@ pub struct FilesToKeep {
 pub struct Snapshot {
     pub files: Arc<Files>,
     kept: Kept,
+    /// These are sorted, and each comes once.
     needed: Vec<Pattern>,
     wanted: HashSet<Pattern>,
+    _memory: Option<Share>,
+}
+
+/// These are the fingerprints of what some readers' patterns find.
+pub type Fingerprints = HashMap<Vec<Pattern>, blake3::Hash>;
+
+/// A large snapshot needs a share of the memory that all downloads have.
+pub enum Room {
+    Unlimited,
+    ToAskOf(Arc<Budget>),
+    Granted(Share),
+    Refused,
 }
 
 impl Snapshot {
@@ -48,13 +63,40 @@ impl Snapshot {
             Kept::Everything => true,
             Kept::ValuesFiles if self.finds_only_values_files(pattern) => true,
             Kept::ValuesFiles | Kept::Wanted if self.wanted.contains(pattern) => true,
-            kept => kept != Kept::Nothing && self.needed.contains(pattern),
+            kept => kept != Kept::Nothing && self.needs(pattern),
         })
     }
 
     /// Patterns overflow a snapshot if their matches are more than can be kept.
     pub(super) fn overflowed_by(&self, patterns: &[Pattern]) -> bool {
-        self.kept == Kept::Nothing && self.needed == patterns
+        self.kept == Kept::Nothing
+            && self.needed.len() <= patterns.len()
+            && patterns.iter().all(|it| self.needs(it))
+    }
+
+    fn needs(&self, pattern: &Pattern) -> bool {
+        self.needed.binary_search(pattern).is_ok()
+    }
+
+    /// The result is `None` if the snapshot cannot tell, or not at once.
+    pub fn quick_fingerprint(&self, patterns: &[Pattern]) -> Option<blake3::Hash> {
+        let is_known = self.files.is_quick_search(patterns) && self.covers(patterns);
+        is_known.then(|| self.files.fingerprint(patterns))
+    }
+
+    /// The cheapest searches come first. Those for which no time is left are not answered.
+    pub(super) fn fingerprints(&self, reads: Vec<Vec<Pattern>>) -> Fingerprints {
+        let distinct: HashSet<_> = reads.into_iter().collect();
+        let mut reads: Vec<_> =
+            distinct.into_iter().map(|it| (self.files.tries(&it), it)).collect();
+        reads.sort_unstable_by_key(|(tries, _)| *tries);
+        let mut spent = 0;
+        let affordable = reads.into_iter().take_while(|(tries, _)| {
+            spent += tries;
+            spent <= 2 * MOST_TRIES
+        });
+        let covered = affordable.filter(|(_, read)| self.covers(read));
+        covered.map(|(_, read)| (read.clone(), self.files.fingerprint(&read))).collect()
     }
 
     /// The result is `None` if these patterns take another download.
@@ -90,22 +132,30 @@ pub struct Builder {
     to_keep: FilesToKeep,
     /// The wanted patterns are indexed once the artifact is too large to keep whole.
     wanted: Patterns,
+    needed: Patterns,
+    room: Room,
 }
 
 impl Builder {
-    pub fn new(mut to_keep: FilesToKeep, budget: u64) -> Self {
-        to_keep.wanted.sort_unstable();
-        to_keep.wanted.dedup();
-        let (files, wanted) = Default::default();
-        Self { files, weight: 0, kept: Kept::Everything, budget, to_keep, wanted }
+    pub fn new(mut to_keep: FilesToKeep, budget: u64, room: Room) -> Self {
+        for patterns in [&mut to_keep.needed, &mut to_keep.wanted] {
+            patterns.sort_unstable();
+            patterns.dedup();
+        }
+        let (files, wanted, needed) = Default::default();
+        Self { files, weight: 0, kept: Kept::Everything, budget, to_keep, wanted, needed, room }
+    }
+
+    /// Whether the files in use need more memory than there is now.
+    pub fn is_starved(&self) -> bool {
+        matches!(self.room, Room::Refused) && self.weight > WHOLE_BUDGET
     }
 
     pub fn wants(&self, path: &str) -> bool {
         self.kept == Kept::Everything
             || (self.kept >= Kept::ValuesFiles && is_values_file(path))
             || (self.kept >= Kept::Wanted && self.wanted.match_any(path))
-            || (self.kept >= Kept::Needed
-                && self.to_keep.needed.iter().any(|one| one.matches(path)))
+            || (self.kept >= Kept::Needed && self.needed.match_any(path))
     }
 
     pub fn add(&mut self, path: String, content: &[u8]) {
@@ -129,16 +179,27 @@ impl Builder {
                 Kept::Wanted => (self.budget, Kept::Needed),
                 Kept::Needed | Kept::Nothing => (self.budget, Kept::Nothing),
             };
-            if self.weight <= budget {
+            if self.weight <= budget && (self.has_room() || self.kept <= Kept::Wanted) {
                 return;
             }
             self.keep_only(less);
         }
     }
 
+    /// All that the snapshot may come to is asked for at once, so that no two hold half each.
+    fn has_room(&mut self) -> bool {
+        if let Room::ToAskOf(memory) = &self.room
+            && self.weight > WHOLE_BUDGET
+        {
+            self.room = memory.try_take(self.budget).map_or(Room::Refused, Room::Granted);
+        }
+        !self.is_starved()
+    }
+
     fn keep_only(&mut self, kept: Kept) {
         if self.kept == Kept::Everything {
             self.wanted = Patterns::new(&self.to_keep.wanted);
+            self.needed = Patterns::new(&self.to_keep.needed);
         }
         self.kept = kept;
         let mut files = std::mem::take(&mut self.files);
@@ -152,8 +213,13 @@ impl Builder {
             Kept::Wanted => true,
             kept => kept == Kept::ValuesFiles && !is_values_file(pattern.as_str()),
         });
+        let mut memory = if let Room::Granted(share) = self.room { Some(share) } else { None };
+        memory.iter_mut().for_each(|share| share.shrink_to(self.weight));
+        let files = Files::from(self.files);
+        files.prepare_index();
         Snapshot {
-            files: Arc::new(self.files.into()),
+            _memory: memory,
+            files: Arc::new(files),
             kept: self.kept,
             needed: self.to_keep.needed,
             wanted: wanted.collect(),
@@ -166,6 +232,25 @@ mod tests {
     use super::*;
 
     #[test]
+    fn without_memory_to_spare_only_a_download_of_much_that_is_in_use_must_wait() {
+        let memory = Budget::new(100 << 20);
+        let build = |wanted: &str| {
+            let wanted = vec![Pattern::new(wanted).unwrap()];
+            let to_keep = FilesToKeep { wanted, ..FilesToKeep::default() };
+            let mut builder = Builder::new(to_keep, 100 << 20, Room::ToAskOf(memory.clone()));
+            for path in ["a.yaml", "b.yaml"] {
+                builder.add(path.into(), &vec![0; 3 << 20]);
+            }
+            (!builder.is_starved()).then(|| builder.finish())
+        };
+        let first = build("*.yaml").unwrap();
+        assert!(build("*.yaml").is_none());
+        assert_eq!(Vec::from_iter(build("a.yaml").unwrap().files.paths()), ["a.yaml"]);
+        drop(first);
+        assert_eq!(build("a.yaml").unwrap().files.paths().len(), 2);
+    }
+
+    #[test]
     fn at_every_budget_a_covered_pattern_finds_all_its_files() {
         let patterns = |texts: &[&str]| -> Vec<Pattern> {
             texts.iter().map(|text| Pattern::new(text).unwrap()).collect()
@@ -175,7 +260,11 @@ mod tests {
         let mut levels = std::collections::BTreeSet::new();
         for budget in (0..40_000).step_by(250) {
             let (needed, wanted) = (patterns(&["a.yaml"]), patterns(&["d/*"]));
-            let mut builder = Builder::new(FilesToKeep { needed, wanted, previous: None }, budget);
+            let mut builder = Builder::new(
+                FilesToKeep { needed, wanted, previous: None },
+                budget,
+                Room::Unlimited,
+            );
             for path in paths {
                 if builder.wants(path) {
                     builder.add(path.to_owned(), &[0; 1000]);

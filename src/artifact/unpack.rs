@@ -36,6 +36,7 @@ impl<R: Read> Read for Metered<'_, R> {
     }
 }
 
+/// This stops early if the builder is starved.
 pub fn unpack(
     stream: impl Read,
     builder: &mut Builder,
@@ -69,6 +70,9 @@ pub fn unpack(
                 return Err(io::ErrorKind::UnexpectedEof.into());
             }
             builder.add(path, &content);
+            if builder.is_starved() {
+                return Ok(());
+            }
         }
         // Gzip's own check comes last.
         limit.set(max_unpacked);

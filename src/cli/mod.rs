@@ -69,6 +69,9 @@ enum Command {
     /// Write the CustomResourceDefinitions to a directory
     #[command(hide = true)]
     Crds(crds::Args),
+    /// Render for the valfold that started this one
+    #[command(hide = true)]
+    Worker,
 }
 
 type Outcome = Result<ExitCode, Error>;
@@ -87,6 +90,7 @@ pub fn main() -> ExitCode {
         Command::Completion(args) => completion::run(args),
         Command::Schemas(args) => schemas::run(args),
         Command::Crds(args) => crds::run(args),
+        Command::Worker => Ok(status(crate::worker::serve().is_err(), false)),
     };
     outcome.unwrap_or_else(|error| {
         streams::error(&error, error.line().and_then(excerpt::on_disk));

@@ -8,6 +8,7 @@ use super::metrics::Metrics;
 use super::options::Options;
 use super::watches::Watches;
 use super::webhook::Webhook;
+use super::workers::Workers;
 use crate::api::{Failure, Reason};
 use crate::artifact::{Fetcher, Hosts};
 use crate::cluster::lease::Leadership;
@@ -25,6 +26,7 @@ pub struct Context {
     pub index: Arc<Index>,
     pub watches: Watches,
     pub engine: Arc<Engine>,
+    pub workers: Workers,
     pub events: Recorder,
     pub metrics: Metrics,
     pub webhook: Webhook,
@@ -32,7 +34,9 @@ pub struct Context {
 }
 
 impl Context {
-    pub fn new(options: Options, config: kube::Config) -> Result<Arc<Self>, String> {
+    pub fn new(mut options: Options, config: kube::Config) -> Result<Arc<Self>, String> {
+        options.limits.memory_limit = options.limits.memory_limit.or_else(container_limit);
+        options.artifacts.fit_into(options.limits.memory());
         let namespace = std::env::var("RUNTIME_NAMESPACE").ok().filter(|name| !name.is_empty());
         let namespace = namespace.unwrap_or_else(|| config.default_namespace.clone());
         let selector = options.watch_label_selector.clone().unwrap_or_default();
@@ -45,12 +49,17 @@ impl Context {
         let api =
             Api::new(config).map_err(|error| format!("cannot use the kubeconfig: {error}"))?;
         let index = Arc::new(Index::default());
-        let fetcher = Fetcher::new(options.artifacts, options.limits.max_file_size)
-            .map_err(|error| format!("cannot set up downloads: {error}"))?;
+        let fetcher = Fetcher::new(
+            options.artifacts,
+            options.limits.max_file_size,
+            Some(options.artifacts.budget()),
+        )
+        .map_err(|error| format!("cannot set up downloads: {error}"))?;
         let hosts = Hosts::new(options.artifact_hosts.clone(), &namespace);
         Ok(Arc::new(Self {
             watches: Watches::new(&api, &index, &shard, fetcher, hosts),
-            engine: Arc::new(Engine::new(options.limits, options.artifacts.cache_size / 8)),
+            engine: Arc::new(Engine::new(options.limits, options.artifacts.cache_size() / 8)),
+            workers: Workers::new(options.limits),
             events: Recorder::new(api.client().clone(), options.events_addr.clone()),
             metrics: Metrics::default(),
             webhook: Webhook::new(&options.webhook),
@@ -77,4 +86,12 @@ impl Context {
         let is_held = self.leadership.get().is_some_and(Leadership::is_held);
         is_held.then_some(()).ok_or_else(|| Failure::new(Reason::ApiFailed, "the lease is lost"))
     }
+}
+
+/// A container sees its own control group at the root, in either version. No limit reads as `max`,
+/// or as a number near 2^63.
+fn container_limit() -> Option<u64> {
+    let read = |file| std::fs::read_to_string(format!("/sys/fs/cgroup/{file}")).ok();
+    let text = ["memory.max", "memory/memory.limit_in_bytes"].into_iter().find_map(read)?;
+    text.trim().parse().ok().filter(|bytes| *bytes < 1 << 60)
 }

@@ -278,15 +278,14 @@ impl Index {
         held.any(|held| matches!(held.interest, Interest::Files(_)))
     }
 
-    /// Every pattern that anyone reads from a source.
-    pub fn patterns(&self, source: &ObjectId) -> Vec<Pattern> {
+    /// Gives the patterns of each read of a source.
+    pub fn reads(&self, source: &ObjectId) -> Vec<Vec<Pattern>> {
         let state = self.state.lock();
         let held = state.topics.get(&source.into()).into_iter().flat_map(HashMap::values).flatten();
-        held.flat_map(|held| match &held.interest {
-            Interest::Files(patterns) => patterns.as_slice(),
-            _ => &[],
+        held.filter_map(|held| match &held.interest {
+            Interest::Files(patterns) => Some(patterns.clone()),
+            _ => None,
         })
-        .cloned()
         .collect()
     }
 

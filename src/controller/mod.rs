@@ -22,6 +22,7 @@ mod set;
 mod stack;
 mod watches;
 mod webhook;
+mod workers;
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -106,6 +107,7 @@ async fn keep_house(cx: &Context) {
     loop {
         tokio::time::sleep(HOUSEKEEPING).await;
         cx.watches.as_account.stop_unused_watches();
+        cx.workers.retire_unused();
     }
 }
 

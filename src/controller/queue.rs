@@ -65,6 +65,8 @@ struct State {
     timers: BTreeSet<(Instant, ObjectId)>,
     queued: usize,
     running: usize,
+    /// These passes wait for something slow, and count as running no more.
+    aside: usize,
 }
 
 #[derive(Default)]
@@ -73,7 +75,28 @@ pub struct Queue {
     progress: Notify,
 }
 
+/// A pass takes its place back when this is dropped.
+pub struct Aside<'a>(&'a Queue, &'a str);
+
+impl Drop for Aside<'_> {
+    fn drop(&mut self) {
+        let state = &mut *self.0.state.lock();
+        state.lanes.entry(self.1.to_owned()).or_default().running += 1;
+        (state.running, state.aside) = (state.running + 1, state.aside - 1);
+    }
+}
+
 impl Queue {
+    /// Lets another pass start in the place of one that is running in this namespace.
+    pub fn step_aside<'a>(&'a self, namespace: &'a str) -> Option<Aside<'a>> {
+        let state = &mut *self.state.lock();
+        let lane = state.lanes.get_mut(namespace)?;
+        lane.running = lane.running.checked_sub(1)?;
+        (state.running, state.aside) = (state.running - 1, state.aside + 1);
+        self.progress.notify_one();
+        Some(Aside(self, namespace))
+    }
+
     pub fn wake(&self, id: &ObjectId, wake: Wake) {
         self.wake_all([(id, wake)]);
     }
@@ -130,7 +153,7 @@ impl Queue {
     /// How many passes are queued or running.
     pub fn depth(&self) -> usize {
         let state = self.state.lock();
-        state.queued + state.running
+        state.queued + state.running + state.aside
     }
 
     pub fn running(&self) -> usize {

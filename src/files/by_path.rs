@@ -9,13 +9,21 @@ use either::Either;
 
 use super::Pattern;
 use super::pattern::{IndexKey, index_keys};
+use crate::api::{Failure, Reason};
 
 /// Trying this many paths is quicker than making the index.
 const FEW: usize = 64;
+/// A search of this many tries takes well under a millisecond.
+const QUICK_TRIES: u64 = 2000;
+/// A search of this many tries takes about a second.
+pub const MOST_TRIES: u64 = 10_000_000;
+/// A glob's worst case is its length times the path's. This much of that counts as one more try.
+const STEPS_PER_TRY: usize = 4096;
 
 pub struct ByPath<T> {
     /// The entries are in byte order.
     entries: Box<[(String, T)]>,
+    longest_path: usize,
     /// The sorted index pairs each key with the position of each entry that has it.
     index: OnceLock<Box<[(IndexKey, u32)]>>,
 }
@@ -40,14 +48,60 @@ impl<T> ByPath<T> {
 
     /// The matches come in byte order.
     pub fn matching<'a>(&'a self, pattern: &'a Pattern) -> impl Iterator<Item = (&'a str, &'a T)> {
+        let candidates = self.candidates(pattern).map(|position| self.at(position));
+        candidates.filter(|(path, _)| pattern.matches(path))
+    }
+
+    /// Each match comes once, however many patterns find it.
+    pub fn matching_any<'a>(
+        &'a self,
+        patterns: impl IntoIterator<Item = &'a Pattern>,
+    ) -> BTreeMap<&'a str, &'a T> {
+        // `collect` would hold every repetition until it has sorted them.
+        let mut found = BTreeMap::new();
+        found.extend(patterns.into_iter().flat_map(|pattern| self.matching(pattern)));
+        found
+    }
+
+    /// Counts the paths that these patterns would try, without trying any.
+    pub fn tries(&self, patterns: &[Pattern]) -> u64 {
+        let tries = |pattern: &Pattern| {
+            let steps = usize::from(pattern.is_glob()) * pattern.as_str().len() * self.longest_path;
+            self.candidates(pattern).len() as u64 * (1 + steps / STEPS_PER_TRY) as u64
+        };
+        patterns.iter().map(tries).sum()
+    }
+
+    pub fn is_quick_search(&self, patterns: &[Pattern]) -> bool {
+        patterns.len() <= 4 * FEW && self.tries(patterns) <= QUICK_TRIES
+    }
+
+    pub fn check_search(&self, patterns: &[Pattern]) -> Result<(), Failure> {
+        if self.tries(patterns) <= MOST_TRIES {
+            return Ok(());
+        }
+        let message = format!(
+            "the globs would try more than {MOST_TRIES} paths; use fewer, or start each with a \
+             directory"
+        );
+        Err(Failure::new(Reason::LimitExceeded, message))
+    }
+
+    /// The first search of many paths makes the index, unless this has.
+    pub fn prepare_index(&self) {
+        if self.entries.len() as u64 > QUICK_TRIES {
+            self.index();
+        }
+    }
+
+    fn candidates(&self, pattern: &Pattern) -> impl ExactSizeIterator<Item = usize> {
         let span = self.starting_with(pattern.prefix());
         let index_keys = (span.len() > FEW).then(|| pattern.index_keys()).into_iter().flatten();
         let rarest = index_keys.map(|key| self.having(key, &span)).min_by_key(|found| found.len());
-        let candidates = match rarest {
+        match rarest {
             Some(found) => Either::Left(found.iter().map(|(_, position)| *position as usize)),
             None => Either::Right(span),
-        };
-        candidates.map(|position| self.at(position)).filter(|(path, _)| pattern.matches(path))
+        }
     }
 
     fn at(&self, position: usize) -> (&str, &T) {
@@ -60,14 +114,18 @@ impl<T> ByPath<T> {
         start..start + self.entries[start..].partition_point(|(path, _)| path.starts_with(prefix))
     }
 
-    fn having(&self, key: IndexKey, span: &Range<usize>) -> &[(IndexKey, u32)] {
-        let index = self.index.get_or_init(|| {
+    fn index(&self) -> &[(IndexKey, u32)] {
+        self.index.get_or_init(|| {
             let of_path = |(path, position)| index_keys(path).map(move |key| (key, position));
             let mut index: Vec<_> = self.paths().zip(0..).flat_map(of_path).collect();
             index.sort_unstable();
             index.dedup();
             index.into()
-        });
+        })
+    }
+
+    fn having(&self, key: IndexKey, span: &Range<usize>) -> &[(IndexKey, u32)] {
+        let index = self.index();
         let reaching = |end| index.partition_point(|(held, at)| (*held, *at as usize) < (key, end));
         &index[reaching(span.start)..reaching(span.end)]
     }
@@ -81,7 +139,8 @@ impl<T> Default for ByPath<T> {
 
 impl<T> From<BTreeMap<String, T>> for ByPath<T> {
     fn from(entries: BTreeMap<String, T>) -> Self {
-        Self { entries: entries.into_iter().collect(), index: OnceLock::new() }
+        let longest_path = entries.keys().map(String::len).max().unwrap_or(0);
+        Self { entries: entries.into_iter().collect(), longest_path, index: OnceLock::new() }
     }
 }
 

@@ -6,7 +6,7 @@ mod file;
 pub mod pattern;
 mod patterns;
 
-pub use by_path::ByPath;
+pub use by_path::{ByPath, MOST_TRIES};
 pub use cache::weighted_cache;
 pub use file::{File, Files};
 pub use pattern::Pattern;

@@ -309,6 +309,7 @@ impl<'a> Fold<'a> {
         };
         let node = node.and_then(|node| self.contents.evaluator.known_part(node));
         let Some(node) = node else { return Ok(true) };
+        self.check_depth(&node)?;
         self.count(&node)?;
         if node.has_secret() {
             tree.secret_from.get_or_insert_with(|| format!("{}: {origin}", layer.position));
@@ -329,6 +330,12 @@ impl<'a> Fold<'a> {
         applied.merge_into(&mut tree.root, &tree.rules, &mut tree.indexes, &mut |_, _| {})?;
         tree.applied.push(applied);
         Ok(true)
+    }
+
+    /// A template can put a variable deep inside its own values, and make a variable of that.
+    fn check_depth(&self, node: &Node) -> Result<(), Failure> {
+        let checked = self.engine.limits.tree().check_depth(node.height());
+        checked.map_err(|why| Failure::new(Reason::LimitExceeded, why).at(&node.origin))
     }
 
     /// The limit is on the whole stack, or many small files of aliases would take minutes to merge.

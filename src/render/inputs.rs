@@ -3,13 +3,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::{Failure, LabelSelector, Meta, ObjectId, ObjectsRef, Reason, SourceKind};
 use crate::files::{Files, Pattern};
 
 /// Every need asked so far, with its answer.
 pub type Inputs = HashMap<Need, Result<Answer, Failure>>;
 
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Need {
     /// One source, with at least the files that match. A stack asks once for each source in a round.
     /// A ConfigMap, Secret or ValueLayer comes whole, whatever the patterns are.

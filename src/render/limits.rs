@@ -2,13 +2,17 @@
 
 use clap::builder::RangedU64ValueParser;
 
-use crate::values;
+use serde::{Deserialize, Serialize};
+
+use crate::{api, values};
 
 const MIB: u64 = 1 << 20;
+/// The shipped Deployment has this limit.
+const USUAL_MEMORY: u64 = 1 << 30;
 /// Trees are walked by recursion, and an overflow of the call stack ends the whole process.
 const DEEPEST: u64 = 500;
 
-#[derive(Debug, Clone, Copy, clap::Args)]
+#[derive(Debug, Clone, Copy, clap::Args, Serialize, Deserialize)]
 #[command(next_help_heading = "Limits", about = None, long_about = None)]
 #[group(id = "render-limits")]
 pub struct Limits {
@@ -31,6 +35,13 @@ pub struct Limits {
     /// The most rows in one set's matrix
     #[arg(long, value_name = "N", default_value_t = Self::default().max_rows)]
     pub max_rows: usize,
+    /// The most processor time that one render may take
+    #[arg(long, value_name = "DURATION", default_value = "30s")]
+    pub render_timeout: api::Duration,
+    /// The memory for everything, of which one render may take 5/16. The controller follows its
+    /// container's limit, if there is one [default: 1Gi]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size)]
+    pub memory_limit: Option<u64>,
 }
 
 impl Default for Limits {
@@ -43,11 +54,26 @@ impl Default for Limits {
             max_nodes: tree.nodes,
             template_fuel: 1_000_000,
             max_rows: 5000,
+            render_timeout: api::Duration(std::time::Duration::from_secs(30)),
+            memory_limit: None,
         }
     }
 }
 
 impl Limits {
+    pub fn memory(&self) -> u64 {
+        self.memory_limit.unwrap_or(USUAL_MEMORY)
+    }
+
+    /// A worker needs the least of these to start and to do ordinary work.
+    pub fn render_memory(&self) -> u64 {
+        (self.memory() / 16 * 5).max(64 * MIB)
+    }
+
+    pub fn render_seconds(&self) -> u64 {
+        self.render_timeout.0.as_secs().max(1)
+    }
+
     pub fn tree(&self) -> values::Limits {
         values::Limits { depth: self.max_depth, nodes: self.max_nodes }
     }

@@ -4,6 +4,7 @@
 mod access;
 mod choose;
 mod content;
+pub mod cost;
 mod engine;
 pub mod envsubst;
 mod fold;

@@ -18,7 +18,7 @@ pub fn name_of(object: &Json) -> &str {
 }
 
 /// The copies are in order of name, and lack the bookkeeping that changes with every write.
-pub(super) fn tidy(objects: &[Json]) -> Vec<Json> {
+pub fn tidy(objects: &[Json]) -> Vec<Json> {
     let mut objects = objects.to_vec();
     objects.sort_by(|a, b| name_of(a).cmp(name_of(b)));
     for metadata in objects.iter_mut().filter_map(|o| o.get_mut("metadata")?.as_object_mut()) {
@@ -77,32 +77,10 @@ impl Picker {
     }
 }
 
-/// This refuses what would take more than about linear time, since a query cannot be interrupted.
 fn parse(text: &str) -> Result<JsonPath, Failure> {
-    let invalid = |message: String| Failure::new(Reason::InvalidSpec, message).at("jsonPath");
-    let syntax = unquoted(text);
-    let depths = syntax.chars().scan(0usize, |depth, c| {
-        *depth = match c {
-            '[' | '(' => *depth + 1,
-            ']' | ')' => depth.saturating_sub(1),
-            _ => *depth,
-        };
-        Some(*depth)
-    });
-    let unions = syntax.split(']').map(|brackets| brackets.matches(',').count() + 1);
-    for (count, most, what) in [
-        (text.len(), 1024, "characters"),
-        (depths.max().unwrap_or(0), 6, "levels of brackets"),
-        (syntax.matches("..").count(), 1, "'..'"),
-        (syntax.matches('$').count(), 1, "'$'"),
-        (unions.fold(1, usize::saturating_mul), 16, "combinations of selectors"),
-    ] {
-        if count > most {
-            return Err(invalid(format!("a query has at most {most} {what}; simplify it")));
-        }
-    }
     JsonPath::parse(text).map_err(|error| {
-        invalid(format!("{error}; write it as RFC 9535 does, such as $.spec.clusterIP"))
+        let message = format!("{error}; write it as RFC 9535 does, such as $.spec.clusterIP");
+        Failure::new(Reason::InvalidSpec, message).at("jsonPath")
     })
 }
 

@@ -2,13 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::{Input, InputSource, Read};
 use crate::files::Pattern;
 
 const FINGERPRINT_DIGITS: usize = 16;
 
 /// What one layer looked for.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Query {
     pub read: Read,
     pub patterns: Vec<Pattern>,

@@ -5,12 +5,15 @@ use std::collections::HashSet;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::fold::{Applied, Fold, Tree};
 use super::prepared::{self, Prepared};
 use super::{Engine, Inputs, Need, Query, content, digest, emit, schema};
 use crate::api::{Failure, Input, ObjectId, OutputKind, Position, Reason, ValueStack};
 use crate::values::{ListRule, Node, Value};
 
+#[derive(Serialize, Deserialize)]
 #[allow(clippy::large_enum_variant, reason = "a step is taken apart at once, never stored")]
 pub enum Step {
     /// The caller answers all of these, and renders again.
@@ -31,9 +34,11 @@ impl Step {
     }
 }
 
-/// A stack's result has no `Debug`, since its text may be secret.
-#[derive(Clone)]
+/// A stack's result has no `Debug`, since its text may be secret. One that comes from a worker
+/// has no trees, and no `rules`.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Rendered {
+    #[serde(skip, default = "no_values")]
     pub values: Node,
     pub text: String,
     /// `sha256:<hex>` of the text.
@@ -44,14 +49,21 @@ pub struct Rendered {
     /// What the layers looked for, whether or not they found it.
     pub queries: Vec<Query>,
     /// What was merged, lowest precedence first. Merging it again under `rules` gives `values`.
+    #[serde(skip)]
     pub applied: Vec<Applied>,
+    #[serde(skip)]
     pub rules: Vec<ListRule>,
     /// Expressions saw this as `vars`.
+    #[serde(skip, default = "no_values")]
     pub variables: Node,
     /// The Secrets, encrypted files and template tags that [`Engine::skip_missing`] passed over.
     pub left_out: Vec<String>,
     /// What the schema gate noticed without refusing it.
     pub warnings: Vec<String>,
+}
+
+fn no_values() -> Node {
+    Node::empty_map(Arc::default())
 }
 
 pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<Step, Failure> {

@@ -31,6 +31,7 @@ mod command;
 mod control_plane;
 mod controller;
 pub mod corpus;
+pub mod costly;
 mod example;
 pub mod flux;
 mod kustomization;

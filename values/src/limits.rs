@@ -10,6 +10,18 @@ pub struct Limits {
     pub nodes: usize,
 }
 
+impl Limits {
+    pub fn check_depth(&self, depth: usize) -> Result<(), String> {
+        if depth <= self.depth {
+            return Ok(());
+        }
+        Err(format!(
+            "values are nested more than {} deep; flatten them, or raise --max-depth",
+            self.depth
+        ))
+    }
+}
+
 impl Default for Limits {
     fn default() -> Self {
         Self { depth: 200, nodes: 1_000_000 }
@@ -73,12 +85,6 @@ impl Budget {
     }
 
     pub fn reach(&self, depth: usize) -> Result<(), String> {
-        if depth <= self.limits.depth {
-            return Ok(());
-        }
-        Err(format!(
-            "values are nested more than {} deep; flatten them, or raise --max-depth",
-            self.limits.depth
-        ))
+        self.limits.check_depth(depth)
     }
 }

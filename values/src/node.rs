@@ -4,6 +4,7 @@ use std::convert::Infallible;
 use std::fmt;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::Map;
@@ -15,7 +16,7 @@ pub const MASK: &str = "***";
 pub const PLACEHOLDER: &str = "<generated in the cluster>";
 
 /// An origin names the file that a node came from.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Origin {
     /// The source holds the file, as in `GitRepository/platform`. It is empty for a plain file.
     pub source: String,
@@ -126,6 +127,12 @@ impl Node {
     /// The count includes this node and all below it.
     pub fn count(&self) -> usize {
         1 + self.children().map(Node::count).sum::<usize>()
+    }
+
+    /// This many collections lie inside one another, from this node down.
+    pub fn height(&self) -> usize {
+        let own = usize::from(matches!(self.value, Value::List(_) | Value::Map(_)));
+        own + self.children().map(Node::height).max().unwrap_or(0)
     }
 
     /// This tells whether this node or any below it is secret.

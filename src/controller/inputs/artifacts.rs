@@ -6,6 +6,7 @@ use std::time::Instant;
 use super::{KeptDownloads, Reader};
 use crate::api::flux::{Artifact, Availability};
 use crate::api::{Failure, InputSource, ObjectId};
+use crate::controller::heavy;
 use crate::controller::index::Interest;
 use crate::controller::runner::Interrupt;
 use crate::files::{Files, Pattern};
@@ -36,7 +37,16 @@ impl Reader<'_> {
             match (self.download_files(id, pinned.unwrap_or(newest), patterns)?, pinned) {
                 (Ok(files), Some(pinned)) => (pinned, files),
                 (Ok(files), None) => {
-                    cx.index.note_files(who, id, patterns, files.fingerprint(patterns));
+                    let (searched, wanted) = (files.clone(), patterns.to_vec());
+                    let search = move || {
+                        searched.check_search(&wanted).map(|()| searched.fingerprint(&wanted))
+                    };
+                    // The render refuses a search that is too long.
+                    if let Some(Ok(hash)) =
+                        heavy::run(!files.is_quick_search(patterns), search).await
+                    {
+                        cx.index.note_files(who, id, patterns, hash);
+                    }
                     (newest, files)
                 }
                 (Err(due), None) if due <= Instant::now() => {

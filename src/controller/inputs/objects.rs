@@ -109,7 +109,7 @@ impl Reader<'_> {
             }
         });
         let mut reads = reads.buffer_unordered(CONCURRENT_READS);
-        let (mut sources, mut room) = (Vec::new(), self.cx.options.artifacts.cache_size);
+        let (mut sources, mut room) = (Vec::new(), self.cx.options.artifacts.cache_size());
         while let Some(read) = reads.try_next().await? {
             let Some(source) = read.filter(|source| selector.matches(&source.meta.labels)) else {
                 continue;

@@ -1,15 +1,17 @@
 //! Renders a stack round by round, fetching what each round asks for.
 
+use std::panic::{self, AssertUnwindSafe};
 use std::sync::Arc;
 use std::time::Instant;
 
 use futures::{StreamExt, stream};
 
 use super::{ReadOptions, Reader};
-use crate::api::{Failure, Reason, SourceKind, ValueStack};
-use crate::controller::heavy;
+use crate::api::{Reason, SourceKind, ValueStack};
 use crate::controller::runner::Interrupt;
-use crate::render::{self, Inputs, Need, Rendered, Step};
+use crate::controller::workers;
+use crate::render::{self, Inputs, Need, Rendered, Step, cost};
+use crate::worker::{Death, Reply, Task};
 
 const CONCURRENT_FETCHES: usize = 16;
 
@@ -17,14 +19,7 @@ impl Reader<'_> {
     pub async fn render(&self, stack: &Arc<ValueStack>) -> Result<Rendered, Interrupt> {
         let mut inputs = Arc::new(Inputs::new());
         loop {
-            let round = {
-                let (stack, inputs, engine) =
-                    (stack.clone(), inputs.clone(), self.cx.engine.clone());
-                move || render::render(&stack, &inputs, &engine)
-            };
-            let step =
-                heavy::run(heavy::is_heavy(stack, &inputs), round).await.ok_or_else(crashed)?;
-            match step? {
+            match self.round(stack, &inputs).await? {
                 Step::Done(rendered) => return Ok(rendered),
                 Step::Needs(needs) => {
                     let answers = self.fetch_all(needs).await?;
@@ -32,6 +27,25 @@ impl Reader<'_> {
                     self.check_moment(&inputs).await;
                 }
             }
+        }
+    }
+
+    async fn round(&self, stack: &ValueStack, inputs: &Arc<Inputs>) -> Result<Step, Interrupt> {
+        let Self { cx, who, .. } = *self;
+        let crashed = || Death::Panicked.failure(&cx.options.limits);
+        if !cost::is_costly(stack, inputs) {
+            let round = AssertUnwindSafe(|| render::render(stack, inputs, &cx.engine));
+            return Ok(panic::catch_unwind(round).map_err(|_| crashed())??);
+        }
+        let is_outdated = || {
+            let now = cx.watches.stacks.get(who);
+            now.is_none_or(|now| now.object.metadata.generation > stack.metadata.generation)
+        };
+        let task = Task::render(stack);
+        match Box::pin(workers::run(cx, who, task, inputs.clone(), is_outdated)).await? {
+            Reply::Step(step) => Ok(*step),
+            Reply::Failed(failure) => Err(failure.into()),
+            Reply::Rows(_) => Err(crashed().into()),
         }
     }
 
@@ -83,10 +97,4 @@ impl Reader<'_> {
             Err(Interrupt::Wait(waits.into_iter().flatten().min()))
         }
     }
-}
-
-fn crashed() -> Failure {
-    let message =
-        "rendering stopped on a fault in valfold; please report it with this stack's spec";
-    Failure::new(Reason::InvalidValues, message)
 }

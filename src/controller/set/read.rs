@@ -9,16 +9,17 @@ use super::inventory::Inventory;
 use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, InputSource, ObjectId, ObjectsRef, Reason, group_of};
 use crate::controller::flux::FluxView;
-use crate::controller::heavy;
 use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
+use crate::controller::workers;
 use crate::plan::Hold;
 use crate::plan::rest::{EditCommits, ReadSource, Rest, Survey};
 use crate::plan::source::Record;
 use crate::plan::vanished::RemovalTimer;
 use crate::plan::writers::Applied;
-use crate::render::set::{self, Lines, Row, marks};
+use crate::render::set::{self, Row, marks};
+use crate::worker::{Death, Reply, Task};
 
 /// What came of reading the inputs after the change at `changed_at`.
 pub struct Expansion {
@@ -192,12 +193,18 @@ impl Rows {
         if let Err(failure) = check_kinds(set).await {
             return Ok((Err(failure), seen));
         }
-        let (object, engine) = (set.object.clone(), set.cx.engine.clone());
-        let rows =
-            heavy::run(true, move || set::expand(&object, &inputs, &engine, Lines::Drop)).await;
-        let crashed =
-            "expanding stopped on a fault in valfold; please report it with this set's spec";
-        Ok((rows.unwrap_or_else(|| Err(Failure::new(Reason::TemplateFailed, crashed))), seen))
+        let is_outdated = || {
+            let now = set.cx.watches.sets.get(&set.id);
+            now.is_none_or(|now| now.object.metadata.generation > set.object.metadata.generation)
+        };
+        let task = Task::expand(&set.object);
+        let rows = match workers::run(set.cx, &set.id, task, inputs.into(), is_outdated).await {
+            Ok(Reply::Rows(rows)) => Ok(rows),
+            Ok(Reply::Failed(failure)) | Err(Interrupt::Failed(failure)) => Err(failure),
+            Ok(Reply::Step(_)) => Err(Death::Panicked.failure(&set.cx.options.limits)),
+            Err(wait) => return Err(wait),
+        };
+        Ok((rows, seen))
     }
 
     /// Names what a `collect` axis had for the last rows, and lacks for these.

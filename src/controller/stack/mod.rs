@@ -55,7 +55,7 @@ impl Reconciler for Stacks {
 
 impl Stacks {
     pub fn new(cx: &Arc<Context>) -> Self {
-        let last_outputs = LastOutputs::new(cx.options.artifacts.cache_size / 4);
+        let last_outputs = LastOutputs::new(cx.options.artifacts.cache_size() / 4);
         Self { cx: cx.clone(), states: PerObject::default(), last_outputs }
     }
 

@@ -126,7 +126,7 @@ impl Output {
             return Ok(if changes { Written::Changed(Vec::new()) } else { Written::Repaired });
         };
         let (new, limits) = (rendered.text.clone(), stack.cx.engine.limits.tree());
-        let is_heavy = (old.len() + new.len()) as u64 > heavy::INLINE_BYTES;
+        let is_heavy = (old.len() + new.len()) as u64 > render::cost::SMALL_BYTES;
         let compare = move || changed_paths(old.as_bytes(), new.as_bytes(), limits);
         Ok(Written::Changed(heavy::run(is_heavy, compare).await.unwrap_or_default()))
     }

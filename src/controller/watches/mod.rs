@@ -50,7 +50,7 @@ impl Watches {
         hosts: Hosts,
     ) -> Self {
         let scope = || Scope { selector: String::new(), ..shard.clone() };
-        let contents = contents::Contents::new(fetcher.limits.cache_size / 4);
+        let contents = contents::Contents::new(fetcher.limits.cache_size() / 4);
         let artifacts = Artifacts::new(fetcher, hosts, Box::new(sources::Readers(index.clone())));
         let kustomizations = kustomizations::store(api, index, scope());
         let sources = SourceKind::FLUX.map(SourceKind::as_str).map(|kind| {

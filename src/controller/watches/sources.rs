@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use crate::api::{ObjectId, names};
-use crate::artifact::{Artifacts, Observer, Snapshot};
+use crate::artifact::{Artifacts, Observer};
 use crate::cluster::{Api, Change, Listener, Raw, Resource, Scope, Store, Watched};
 use crate::controller::index::{Index, Topic};
 use crate::controller::queue::Wake;
@@ -32,15 +32,12 @@ impl Watched for GeneratorState {
 pub struct Readers(pub Arc<Index>);
 
 impl Observer for Readers {
-    fn wanted(&self, source: &ObjectId) -> Vec<Pattern> {
-        self.0.patterns(source)
+    fn reads(&self, source: &ObjectId) -> Vec<Vec<Pattern>> {
+        self.0.reads(source)
     }
 
-    fn arrived(&self, source: &ObjectId, snapshot: Option<&Snapshot>) {
-        self.0.files_changed(source, |patterns| {
-            let snapshot = snapshot.filter(|snapshot| snapshot.covers(patterns))?;
-            Some(snapshot.files.fingerprint(patterns))
-        });
+    fn arrived(&self, source: &ObjectId, fingerprint: &dyn Fn(&[Pattern]) -> Option<blake3::Hash>) {
+        self.0.files_changed(source, fingerprint);
     }
 }
 

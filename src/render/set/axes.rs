@@ -1,11 +1,11 @@
 //! The items of each kind of axis.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
-use super::{Expander, Identity, marks, patterns};
+use super::{Expander, Identity, marks, opened, patterns};
 use crate::api::{Axis, AxisObjects, Failure, ObjectId, Reason, SourcePaths, names};
 use crate::files::pattern::is_values_file;
 use crate::files::{File, Pattern};
@@ -19,7 +19,9 @@ pub(super) struct Item {
     /// Status calls the item by this label.
     pub label: String,
     pub identity: Identity,
-    pub value: Result<Node, Failure>,
+    value: Result<Node, Failure>,
+    /// This file is parsed for each row that has the item, so that only one is held at a time.
+    content: Option<File>,
     /// The objects from which a `collect` axis took something.
     pub collected: Vec<String>,
 }
@@ -31,7 +33,7 @@ impl Item {
     }
 
     fn nameless(label: String, value: Result<Node, Failure>) -> Self {
-        Self { label, identity: Identity::new(), value, collected: Vec::new() }
+        Self { label, identity: Identity::new(), value, content: None, collected: Vec::new() }
     }
 }
 
@@ -140,23 +142,26 @@ impl Expander<'_> {
 
     fn files(&self, axis: &str, wanted: &SourcePaths) -> Result<Vec<Item>, Failure> {
         let (source, patterns) = (self.source(&wanted.source_ref)?, patterns(&wanted.paths)?);
-        let found: BTreeMap<&str, &File> =
-            patterns.iter().flat_map(|pattern| source.files.matching(pattern)).collect();
+        let found = source.files.matching_any(&patterns);
+        let uses_content = opened::uses_content(&self.set.spec, self.home(), self.inputs, axis)?;
         let item = |(path, file): (&str, &File)| {
             let origin = Origin { source: source.id.seen_from(self.home()), file: path.to_owned() };
-            Item::named(axis, path, self.file(file, &Arc::new(origin)))
+            let name = last_part(path);
+            let name = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
+            let value = self.node(&json!({"path": path, "name": name}), &Arc::new(origin));
+            Item { content: uses_content.then(|| file.clone()), ..Item::named(axis, path, value) }
         };
         Ok(found.into_iter().map(item).collect())
     }
 
     /// An encrypted file has no `content`: a set holds no key, and ciphertext is never passed on.
     /// A file that is not text has none either.
-    fn file(&self, file: &File, origin: &Arc<Origin>) -> Result<Node, Failure> {
+    pub(super) fn value_of(&self, item: &Item) -> Result<Node, Failure> {
+        let (file, mut item) = (&item.content, item.value.clone()?);
+        let Some(file) = file else { return Ok(item) };
+        let origin = &item.origin.clone();
         self.engine.check_size(file, origin)?;
-        let (path, name) = (&origin.file, last_part(&origin.file));
-        let name = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
-        let mut item = self.node(&json!({"path": path, "name": name}), origin)?;
-        let content = match is_values_file(path) {
+        let content = match is_values_file(&origin.file) {
             true => self.engine.parse(file, origin, false)?,
             false => match str::from_utf8(&file.bytes) {
                 Ok(text) => Some(item.with_value(Value::String(text.into()))),

@@ -2,6 +2,7 @@
 
 mod axes;
 pub mod marks;
+mod opened;
 mod quoting;
 mod templates;
 mod written;
@@ -9,6 +10,7 @@ mod written;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
 use super::template::{Delimiters, Evaluator};
@@ -19,6 +21,7 @@ use crate::api::{
 use crate::files::Pattern;
 use crate::values::{Map, Node, Origin};
 use axes::Item;
+pub use opened::opened_files;
 use templates::Template;
 pub use written::Written;
 
@@ -34,6 +37,7 @@ pub type Identity = BTreeMap<String, String>;
 /// An object's API group and address, which hold for every version of its kind.
 pub type Address = (String, ObjectId);
 
+#[derive(Serialize, Deserialize)]
 pub struct Row {
     /// Status shows the row by this name: `app=web, region=eu`.
     pub name: String,
@@ -51,6 +55,7 @@ pub enum Lines {
     Drop,
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Generated {
     pub api_version: String,
     /// The object is in the set's namespace if the template names none.
@@ -59,6 +64,7 @@ pub struct Generated {
     pub origin: String,
     pub hash: String,
     /// Only a stack has this, and only under [`Lines::Keep`].
+    #[serde(skip)]
     pub written: Option<Written>,
     /// The object is held as text, which takes a tenth of a tree's memory.
     json: Box<str>,
@@ -260,7 +266,7 @@ impl<'a> Expander<'a> {
         let own = json!({"name": self.set.metadata.name, "namespace": self.home()});
         let mut names = Map::from([("set".into(), self.node(&own, &Arc::default())?)]);
         for (axis, item) in self.set.spec.matrix.iter().zip(items) {
-            names.insert(axis.name.as_str().into(), item.value.clone()?);
+            names.insert(axis.name.as_str().into(), self.value_of(item)?);
         }
         let mut evaluator = Evaluator::new(self.engine, Delimiters::Angles, names);
         if let Some(when) = &self.set.spec.when

@@ -30,6 +30,16 @@ pub fn is_template(text: &str) -> bool {
     Delimiters::Braces.occur_in(text)
 }
 
+/// Whether the code of some tag passes the test, or the text cannot be cut into tags.
+pub(super) fn may_have_tag(
+    text: &str,
+    delimiters: Delimiters,
+    test: impl Fn(&str) -> bool,
+) -> bool {
+    let passes = |it: &scan::Lexeme| it.kind != scan::Kind::Text && test(it.text);
+    scan::scan(text, delimiters).map_or(true, |lexemes| lexemes.iter().any(passes))
+}
+
 /// A stack's template that prints exactly `text`.
 pub fn quote(text: &str) -> String {
     text.replace('{', "{{ '{' }}")

@@ -35,7 +35,7 @@ impl Downloads {
     fn fetcher(&self) -> Result<Arc<Fetcher>, Failure> {
         let failed =
             |error| Failure::new(Reason::ArtifactFailed, format!("cannot download: {error}"));
-        let make = || Fetcher::new(self.limits, self.max_file_size).map_err(failed);
+        let make = || Fetcher::new(self.limits, self.max_file_size, None).map_err(failed);
         self.fetcher.get_or_init(make).clone()
     }
 

@@ -23,7 +23,8 @@ use super::memo::Memo;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, flux, group_of, names};
 use crate::render::Access;
 use crate::render::set::Written;
-use crate::render::{self, Answer, Engine, Inputs, Need, Rendered, Step};
+use crate::render::{Answer, Engine, Inputs, Need, Rendered, Step};
+use crate::worker::trial;
 use artifact::Artifact;
 use index::Index;
 
@@ -237,7 +238,7 @@ impl Local {
         let reader = Reader { namespace: &stack.metadata.namespace, chain, gated };
         let mut inputs = Inputs::new();
         loop {
-            let step = render::render(stack, &inputs, &self.engine);
+            let step = trial::render(stack, &inputs, &self.engine);
             if step.is_err() {
                 self.inputs_at_failure.lock().insert(stack.id(), std::mem::take(&mut inputs));
             }

@@ -6,9 +6,10 @@ use super::index::Index;
 use super::{Entry, Local, Manifest, Reader};
 use crate::api::{Failure, ObjectId, Reason, ValueStackSet, names};
 use crate::plan::set::summarise;
-use crate::render::set::{self, Address, Generated, Lines, Row, Written, marks};
+use crate::render::set::{self, Address, Generated, Row, Written, marks};
 use crate::render::{Answer, Inputs, Need};
 use crate::values::Origin;
+use crate::worker::trial;
 
 /// One set may make another, or the objects of its axis.
 const MOST_ROUNDS: usize = 8;
@@ -94,7 +95,7 @@ impl Local {
             }
             inputs.insert(need, answer);
         }
-        set::expand(set, &inputs, &self.engine, Lines::Keep)
+        trial::expand(set, &inputs, &self.engine)
     }
 }
 

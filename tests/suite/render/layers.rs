@@ -145,10 +145,8 @@ fn objects_give_a_value_or_a_list_by_the_query_alone() {
         project.refuses(&spec(finds_nothing), &["SourceNotReady", "optional: true"]);
     }
     project.refuses(&spec("name: a, jsonPath: '{.spec}'"), &["InvalidSpec", "RFC 9535"]);
-    for costly in ["$..*..*", "$[?$[*]]", "$[*,*,*][*,*,*][*,*,*]"] {
-        project
-            .refuses(&spec(&format!("name: a, jsonPath: '{costly}'")), &["InvalidSpec", "at most"]);
-    }
+    let twice = spec("name: a, jsonPath: '$..ports..port'");
+    assert_eq!(project.values(&twice)["o"], json!([1]));
 }
 
 #[test]

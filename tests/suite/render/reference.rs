@@ -62,7 +62,7 @@ fn its_example_and_its_limits_are_the_real_ones() {
     assert_contains(&page(), &[&read("examples/main-job/manifests/stack.yaml")]);
     let help = valfold(&["merge", "--help"]).ok();
     let flags: Vec<&str> = help.split_once("Limits:").unwrap().1.split("  --").skip(1).collect();
-    assert_eq!(flags.len(), 6);
+    assert_eq!(flags.len(), 8);
     for entry in flags {
         let default = entry.split_once("[default:").unwrap().1.split(']').next().unwrap().trim();
         assert_contains(

@@ -2,6 +2,8 @@
 
 mod collection;
 mod corpus;
+#[cfg(target_os = "linux")]
+mod costly;
 mod crd_validation;
 mod failures;
 mod faults;

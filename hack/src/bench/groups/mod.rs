@@ -2,6 +2,7 @@
 
 mod command_line;
 mod corpus;
+mod costly;
 mod credentials;
 mod fleet;
 mod footprint;
@@ -18,6 +19,7 @@ use crate::run::Group;
 pub const ALL: &[&Group] = &[
     &command_line::GROUP,
     &corpus::GROUP,
+    &costly::GROUP,
     &fleet::GROUP,
     &footprint::GROUP,
     &layers::IN_CLUSTER,

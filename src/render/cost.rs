@@ -1,0 +1,144 @@
+//! Tells what a render may cost, before it runs and in little time.
+
+use super::{Answer, Inputs, Need, objects, template};
+use crate::api::{Failure, Layer, ValueStack};
+use crate::files::File;
+
+/// Work on less input than this is over sooner than another thread could take it up.
+pub const SMALL_BYTES: u64 = 64 << 10;
+/// What a file, a pattern or a rule costs apart from its text.
+const BYTES_PER_ITEM: u64 = 1 << 10;
+
+/// Whether the stack has a template, a schema or a query, whose cost no size tells.
+pub fn is_programmed(stack: &ValueStack) -> bool {
+    let computes = |layer: &Layer| {
+        layer.template
+            || layer.objects.as_ref().is_some_and(|objects| objects.json_path.is_some())
+            || layer.values_files.iter().flatten().any(|file| template::is_template(file))
+    };
+    stack.spec.schema.is_some() || stack.spec.all_layers().any(computes)
+}
+
+/// Whether a round of rendering may take long.
+pub fn is_costly(stack: &ValueStack, inputs: &Inputs) -> bool {
+    let of_layer = |layer: &Layer| {
+        let inline = layer.values.as_ref().map_or(0, |values| match values.as_str() {
+            Some(text) => expanded_size(text.as_bytes()),
+            None => objects::weight(values),
+        });
+        let paths = [&layer.values_files, &layer.allowed_paths].into_iter().flatten();
+        inline + paths.map(Vec::len).sum::<usize>() as u64 * BYTES_PER_ITEM / 4
+    };
+    let rules = stack.spec.lists.len() as u64 * BYTES_PER_ITEM;
+    // Each layer may read all the inputs anew.
+    let is_repetitive = stack.spec.all_layers().count() as u64 > SMALL_BYTES / BYTES_PER_ITEM;
+    is_programmed(stack)
+        || is_repetitive
+        || stack.spec.decryption.is_some()
+        || stack.spec.all_layers().map(of_layer).sum::<u64>() + rules + size(inputs) > SMALL_BYTES
+}
+
+pub fn has_large_inputs(inputs: &Inputs) -> bool {
+    size(inputs) > SMALL_BYTES
+}
+
+/// Refuses patterns that would take too long to match.
+pub fn check_searches(inputs: &Inputs) -> Result<(), Failure> {
+    inputs.iter().try_for_each(|input| match input {
+        (Need::Source { id, patterns }, Ok(Answer::Sources(found))) => found
+            .iter()
+            .try_for_each(|it| it.files.check_search(patterns).map_err(|why| why.at(id))),
+        _ => Ok(()),
+    })
+}
+
+/// The count stops soon after it passes [`SMALL_BYTES`].
+fn size(inputs: &Inputs) -> u64 {
+    let sizes = inputs.iter().filter_map(|(need, answer)| Some(cost(need, answer.as_ref().ok()?)));
+    let mut sum = 0;
+    for size in sizes {
+        sum += size;
+        if sum > SMALL_BYTES {
+            break;
+        }
+    }
+    sum
+}
+
+fn cost(need: &Need, answer: &Answer) -> u64 {
+    let of_file = |file: &File| expanded_size(&file.bytes) + BYTES_PER_ITEM;
+    let enough = (SMALL_BYTES / BYTES_PER_ITEM) as usize + 1;
+    match (need, answer) {
+        (Need::Source { patterns, .. }, Answer::Sources(sources))
+            if !sources.iter().all(|it| it.files.is_quick_search(patterns)) =>
+        {
+            SMALL_BYTES + 1
+        }
+        (Need::Source { patterns, .. }, Answer::Sources(sources)) => {
+            let files = sources.iter().flat_map(|source| {
+                patterns.iter().flat_map(|pattern| source.files.matching(pattern))
+            });
+            files.take(enough).map(|(_, file)| of_file(file)).sum()
+        }
+        (_, Answer::Sources(sources)) => sources
+            .iter()
+            .flat_map(|source| source.files.iter())
+            .take(enough)
+            .map(|(_, file)| of_file(file))
+            .sum(),
+        (_, Answer::Objects(objects)) => objects.iter().map(objects::weight).sum(),
+    }
+}
+
+/// Each alias can double what a text stands for. Any `*` is taken for one if there may be an anchor.
+fn expanded_size(text: &[u8]) -> u64 {
+    let size = text.len() as u64;
+    if size > SMALL_BYTES || !text.contains(&b'&') {
+        return size;
+    }
+    size << text.iter().filter(|byte| **byte == b'*').take(SMALL_BYTES.ilog2() as usize).count()
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::files::Pattern;
+    use crate::render::source_from_object;
+
+    fn stack(spec: Value) -> ValueStack {
+        serde_json::from_value(json!({"metadata": {"name": "web"}, "spec": spec})).unwrap()
+    }
+
+    /// As an inline layer, as a named source and as a selected one.
+    fn verdicts(text: &str) -> [bool; 3] {
+        let object = json!({"metadata": {"name": "input"}, "data": {"values.yaml": text}});
+        let source = source_from_object("ConfigMap", object).unwrap();
+        let (id, patterns) = (source.id.clone(), vec![Pattern::new("values.yaml").unwrap()]);
+        let (kinds, namespace, selector) = Default::default();
+        let fetched = |need| {
+            let inputs = Inputs::from([(need, Ok(Answer::Sources(vec![source.clone()])))]);
+            is_costly(&stack(json!({"layers": []})), &inputs)
+        };
+        [
+            is_costly(&stack(json!({"layers": [{"values": text}]})), &Inputs::new()),
+            fetched(Need::Source { id, patterns }),
+            fetched(Need::Selection { kinds, namespace, selector }),
+        ]
+    }
+
+    #[test]
+    fn a_short_text_is_costly_if_its_aliases_can_multiply() {
+        let level = |at| format!("a{at}: &a{at} [{}]\n", format!("*a{},", at - 1).repeat(9));
+        let levels: String = (1..7).map(level).collect();
+        assert_eq!(verdicts(&format!("a0: &a0 x\n{levels}")), [true; 3]);
+        assert_eq!(verdicts("a: &a {b: 1}\nc: *a"), [false; 3]);
+    }
+
+    #[test]
+    fn decryption_is_costly() {
+        let decryption = json!({"provider": "sops", "secretRef": {"name": "keys"}});
+        assert!(is_costly(&stack(json!({"layers": [], "decryption": decryption})), &Inputs::new()));
+    }
+}

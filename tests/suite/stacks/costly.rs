@@ -1,0 +1,211 @@
+//! Whatever one object costs, it alone pays.
+
+use crate::harness::costly::*;
+use crate::harness::*;
+
+const SMALL_LIMITS: [&str; 2] = ["--render-timeout=1s", "--memory-limit=256Mi"];
+
+fn assert_bystander_is_published(ns: &Namespace, name: &str) {
+    ns.stack_of(name, template("{{ stack.name }}")).until_values(json!({"a": name}));
+}
+
+fn deaths(controller: &Controller) -> usize {
+    controller.logs().matches("a worker died").count()
+}
+
+#[test]
+fn a_costly_program_fails_its_stack_and_the_command_line_says_the_same() {
+    let ns = Cluster::shared().namespace();
+    let controller = ns.controller(&SMALL_LIMITS);
+    for (name, spec, flag) in [
+        ("deep", deepening_variables(), "--max-depth"),
+        ("large", huge_string(), "--memory-limit"),
+        ("slow", endless_comparison(), "--render-timeout"),
+    ] {
+        let message = ns.stack_of(name, spec.clone()).until_failed("LimitExceeded");
+        assert_contains(&message, &[flag]);
+        let folder = Scratch::with(&[("stack.yaml", &ns.stack_manifest(name, spec).to_string())]);
+        let offline =
+            valfold(&[&["render", &folder.join("stack.yaml")], &SMALL_LIMITS[..]].concat());
+        assert_contains(&offline.error(), &[flag]);
+    }
+    assert_bystander_is_published(&ns, "bystander");
+
+    // Only a change is worth another worker.
+    let (before, stack) = (deaths(&controller), ns.object("ValueStack", "large"));
+    stack.reconcile();
+    assert_eq!((before, deaths(&controller)), (2, 2));
+    assert_bystander_is_published(&ns, "large");
+}
+
+#[test]
+fn a_costly_schema_query_template_file_or_set_fails_alone() {
+    let ns = Cluster::shared().namespace();
+    crate::jobs::grant(&ns, "{apiGroups: [''], resources: [configmaps], verbs: ['*']}");
+    let _controller = ns.controller(&SMALL_LIMITS);
+    let _git = ns.git("repo", &[("long.yaml", &long_template(7_900_000))]);
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "<< (['x'*1000000]*10000) ~ '' >>"}});
+    let set = json!({"matrix": [{"name": "row", "list": ["a"]}], "resources": [object]});
+    let all = [
+        ns.stack_of("schema", ns.many_patterns()),
+        ns.stack_of("query", ns.slow_query()),
+        ns.stack_of("long", from_git("repo", &["long.yaml"], true)),
+        ns.apply_json(json!({"apiVersion": "valfold.dev/v1alpha1", "kind": "ValueStackSet", "metadata": {"name": "set"}, "spec": set})),
+    ];
+    for object in all {
+        assert_contains(&object.until_failed("LimitExceeded"), &["rendering takes more than"]);
+    }
+    assert_bystander_is_published(&ns, "bystander");
+}
+
+#[test]
+fn endless_renders_block_no_neighbour_and_end_with_their_stack_or_their_parent() {
+    let ns = Cluster::shared().namespace();
+    let controller = ns.controller(&["--render-timeout=1h", "--concurrent=2"]);
+    let names = ["a", "b", "c", "d", "e"];
+    let stacks = names.map(|name| ns.stack_of(name, endless_comparison()));
+    until("every slow seat to be taken", || controller.workers().len() >= 3);
+    assert_bystander_is_published(&ns, "bystander");
+
+    stacks.iter().for_each(Object::delete);
+    until("only the bystander's worker to be left", || controller.workers().len() <= 1);
+
+    ns.stack_of("last", endless_comparison());
+    assert_bystander_is_published(&ns, "another");
+    let workers = controller.workers();
+    assert!(!workers.is_empty());
+    controller.kill();
+    until("the workers to end", || {
+        workers.iter().all(|pid| process_figure(*pid, "VmRSS").is_none())
+    });
+}
+
+#[test]
+fn a_worker_can_open_nothing() {
+    let ns = Cluster::shared().namespace();
+    let controller = ns.controller(&[]);
+    ns.stack("plain", "layers: [{values: {a: 1}}]").until_ready();
+    assert_eq!(controller.workers(), [0; 0]);
+
+    assert_bystander_is_published(&ns, "templated");
+    let limits =
+        std::fs::read_to_string(format!("/proc/{}/limits", controller.workers()[0])).unwrap();
+    let limits = limits.split_whitespace().collect::<Vec<_>>().join(" ");
+    assert_contains(&limits, &["Max open files 0 0", "Max core file size 0 0"]);
+}
+
+#[test]
+fn globs_that_would_try_too_many_paths_are_refused() {
+    let app = App::published(&[]);
+    (0..1000).for_each(|number| app.git.stage(&format!("d/{number}.txt"), b""));
+    app.git.commit(&[]);
+    let stack = app.ns.stack_of("globs", many_globs("repo"));
+    assert_contains(&stack.until_failed("LimitExceeded"), &["start each with a directory"]);
+    app.scale(2);
+}
+
+#[test]
+fn a_render_that_outgrows_a_small_worker_gets_a_large_one() {
+    let ns = Cluster::shared().namespace();
+    let controller = ns.controller(&["--template-fuel=100000000"]);
+    let stack = ns.stack_of("large", template("{{ ((['x'*1000000]*50) ~ '') | length > 0 }}"));
+    stack.until_values(json!({"a": true}));
+    assert_eq!(deaths(&controller), 0);
+    assert_contains(
+        &ns.stack_of("nodes", many_nodes(990)).until_failed("LimitExceeded"),
+        &["1 MiB"],
+    );
+}
+
+#[test]
+fn large_downloads_take_turns_and_all_arrive() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&["--cache-size=8Mi"]);
+    let text = format!("a: 1\n#{}", "x".repeat(6 << 20));
+    let all = ["a", "b", "c", "d"].map(|name| {
+        (
+            ns.git(name, &[("values.yaml", &text)]),
+            ns.stack_of(name, from_git(name, &["values.yaml"], false)),
+        )
+    });
+    all.iter().for_each(|(_, stack)| stack.until_values(json!({"a": 1})));
+}
+
+#[test]
+fn a_set_opens_only_the_files_whose_content_it_uses() {
+    let ns = Cluster::shared().namespace();
+    crate::jobs::grant(&ns, "{apiGroups: [''], resources: [configmaps], verbs: ['*']}");
+    let _controller = ns.controller(&[]);
+    let _git = ns.git("repo", &[("apps/web.yaml", "broken: [")]);
+    let set = |data: &str| {
+        ns.apply(&format!(
+            "{{apiVersion: valfold.dev/v1alpha1, kind: ValueStackSet, metadata: {{name: apps}}, spec: {{
+              matrix: [{{name: app, files: {{sourceRef: {{kind: GitRepository, name: repo}}, paths: [apps]}}}}],
+              resources: [{{apiVersion: v1, kind: ConfigMap, metadata: {{name: '<< app.name >>'}}, data: {{app: '{data}'}}}}]}}}}"
+        ))
+    };
+    set("<< app.path >>").until_ready();
+    assert_eq!(ns.object("ConfigMap", "web").data("app"), "apps/web.yaml");
+    let failing = set("<< app | tojson >>").until_condition("Ready", "False");
+    assert_contains(text(&failing["message"]), &["apps/web.yaml:"]);
+}
+
+/// `VALFOLD_COSTLY_SPECS=500` makes a longer search.
+#[test]
+fn generated_costly_specs_each_get_a_verdict_from_a_controller_that_stays_small() {
+    let count = std::env::var("VALFOLD_COSTLY_SPECS").map_or(8, |count| count.parse().unwrap());
+    let ns = Cluster::shared().namespace();
+    let controller = ns.controller(&SMALL_LIMITS);
+    for seed in 0..count {
+        let stack = ns.stack_of("costly", generated(&mut fastrand::Rng::with_seed(seed)));
+        stack.until(&format!("a verdict on seed {seed}"), |it| {
+            let ready = condition(it, "Ready");
+            ready["observedGeneration"] == it["metadata"]["generation"]
+                && ready["status"] != "Unknown"
+        });
+        let peak = process_figure(controller.pid(), "VmHWM").unwrap() >> 10;
+        assert!(peak < 160, "{peak} MiB after seed {seed}");
+    }
+    assert_bystander_is_published(&ns, "bystander");
+    assert!(!controller.logs().contains("Panicked"), "{}", controller.logs());
+}
+
+/// Layers of things that multiply: expressions, aliases, padded lists and long paths.
+fn generated(random: &mut fastrand::Rng) -> Value {
+    const STEPS: [&str; 16] = [
+        "[X]*N",
+        "(X ~ '')*N",
+        "[X, X]",
+        "{'a': X, 'b': X}",
+        "X | tojson",
+        "X | toyaml | fromyaml",
+        "[X]*N | unique | list",
+        "([X]*N) | sort",
+        "X == X",
+        "([X]*N) | join",
+        "range(N) | list",
+        "(X ~ '') | replace('', 'x'*N)",
+        "(X ~ '') | indent(N)",
+        "([X]*N) | batch(N, 1) | list",
+        "([X]*N) | slice(N) | list",
+        "(X ~ '') | b64encode",
+    ];
+    let layer = |random: &mut fastrand::Rng| {
+        let size = 10usize.pow(random.u32(0..7));
+        let mut expression = "vars.a".to_owned();
+        for _ in 0..random.usize(1..4) {
+            let step = random.choice(STEPS).unwrap().replace('N', &size.to_string());
+            expression = format!("({})", step.replace('X', &expression));
+        }
+        match random.u8(..5) {
+            0 => many_nodes(random.usize(2..1000))["layers"][0].take(),
+            1 => {
+                json!({"values": 1, "targetPath": format!("b{size}[999]{}", ".a".repeat(random.usize(..190)))})
+            }
+            _ => json!({"template": true, "values": {"a": format!("{{{{ {expression} }}}}")}}),
+        }
+    };
+    let mut variables = vec![json!({"values": {"a": "x"}})];
+    variables.extend(vec![layer(random); random.usize(..4).pow(4)]);
+    json!({"variables": variables, "layers": vec![layer(random); random.usize(1..4).pow(4)]})
+}
