@@ -13,8 +13,8 @@ use crate::api::{ObjectId, names};
 /// A health check occupies one of kustomize-controller's workers, perhaps the one that a writer needs.
 pub const LONGEST_WAIT_UNDER_CHECK: Duration = Duration::from_secs(10);
 
-/// The end of a download wakes only the stacks that read its files, and not the rest of their group.
-const DOWNLOAD_POLL: Duration = Duration::from_secs(2);
+/// An artifact that comes during a pass, or downloads late, wakes only the stacks whose files it changes.
+const SOURCE_POLL: Duration = Duration::from_secs(2);
 
 /// A source that the stacks or the set read.
 #[derive(Debug, Clone)]
@@ -140,7 +140,7 @@ struct Choice<'a> {
 impl<'a> Choice<'a> {
     fn new(flux: &impl Flux, read: &'a ReadSource) -> Self {
         let mut versions = source::versions(flux, &read.id);
-        // An artifact that came after the newest result was made has woken the next pass.
+        // An artifact that came after the newest result was made is left for the next pass.
         let newest =
             versions.iter().position(|it| source::is_same(&it.record.artifact, &read.newest));
         versions.drain(..newest.unwrap_or(0));
@@ -260,6 +260,10 @@ fn judge(
             .chain(&writers.dependent)
             .filter_map(|it| Some((it, it.kustomization.as_ref()?)))
     };
+    let is_outdated = |read: &ReadSource| {
+        let newest = flux.source(&read.id).and_then(|it| it.recent.front().cloned());
+        newest.is_some_and(|it| !source::is_same(&it.artifact, &read.newest))
+    };
     let editors = states().filter(|(writer, _)| writer.edited_at.is_some());
     Rest {
         vouched: choices.iter().filter(is_vouched).map(|it| it.read.id.clone()).collect(),
@@ -276,7 +280,7 @@ fn judge(
         dependents_behind,
         stuck_behind,
         given_up: None,
-        due: survey.sources.iter().any(|it| !it.late.is_empty()).then(|| now + DOWNLOAD_POLL),
+        due: survey.sources.iter().any(is_outdated).then(|| now + SOURCE_POLL),
     }
 }
 
