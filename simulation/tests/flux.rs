@@ -212,7 +212,7 @@ impl World<'_> {
                     || revision(self.kustomizations[other].applied) == revision(commit))
         };
         if !layout.depends_on.is_none_or(is_met) {
-            return vec![Task::Finish(Ready::DependencyNotReady)];
+            return vec![Task::Finish(Ready::AwaitsDependency)];
         }
         let mut tasks = vec![Task::Record(Step::Fetching), Task::Record(Step::Building)];
         if self.scenario.commits[commit].broken == Some(at) {
@@ -325,7 +325,7 @@ impl World<'_> {
 
     fn finish(&mut self, at: usize, run: &Run, ready: Ready) {
         self.record(at, run, None, ready);
-        if ready == Ready::DependencyNotReady {
+        if ready == Ready::AwaitsDependency {
             self.retry_after(REQUEUE_DEPENDENCY, at);
         } else if ready != Ready::True
             || run.commit != self.sources[self.scenario.kustomizations[at].source]

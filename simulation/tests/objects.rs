@@ -37,7 +37,7 @@ pub enum Ready {
     #[default]
     True,
     Progressing,
-    DependencyNotReady,
+    AwaitsDependency,
     BuildFailed,
     HealthCheckFailed,
 }
@@ -297,7 +297,7 @@ impl<'a> Manifests<'a> {
         let (status, reason) = match object.ready.0 {
             Ready::True => ("True", "ReconciliationSucceeded"),
             Ready::Progressing => ("Unknown", "Progressing"),
-            Ready::DependencyNotReady => ("False", "DependencyNotReady"),
+            Ready::AwaitsDependency => ("False", "DependencyNotReady"),
             Ready::BuildFailed => ("False", "BuildFailed"),
             Ready::HealthCheckFailed => ("False", "HealthCheckFailed"),
         };
