@@ -69,12 +69,14 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     let results = progress::map("comparing", &work, |(_, pair, id)| compare_release(pair, id));
 
     let (mut problems, mut findings) = (Problems::default(), Vec::new());
+    let mut of_charts = BTreeSet::new();
     for ((cluster, _, id), result) in work.iter().zip(results) {
         match result {
             Ok((found, release)) => {
                 let target = Target::new(Some(cluster), id, Vec::new());
                 findings.extend(found.into_iter().map(|finding| (finding, target.clone())));
                 release.iter().for_each(|release| problems.note_release(id, release));
+                of_charts.extend(release.into_iter().flat_map(|it| it.chart.files.into_keys()));
             }
             Err(failure) => problems.fail(cluster, id, failure.into()),
         }
@@ -108,7 +110,7 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     } else {
         Vec::new()
     };
-    unread.retain(|(path, _)| !is_in_chart(path));
+    unread.retain(|(path, name)| !is_in_chart(path) && !of_charts.contains(name));
     Ok(DiffReport {
         sections: report::group(findings),
         failures: failures.collect(),
@@ -145,6 +147,11 @@ fn compare_release(
     match (&now, &before) {
         (None, Ok(Some(old))) if !is_whole(0, old) => {
             notes.push("what applies it can no longer be read, so it is not compared".into())
+        }
+        (None, Ok(Some(old)))
+            if pair[0].as_ref().is_some_and(|it| it.lacks_a_part(&old.applier)) =>
+        {
+            notes.push("the release is removed, unless it is in what is not followed".into())
         }
         (None, _) => notes.push("the release is removed".to_owned()),
         (Some(_), Err(failure)) => {
@@ -200,6 +207,14 @@ fn differences(old: &Release, new: &Release) -> Vec<String> {
         let [was, is] = [was, is].map(|text| if text.is_empty() { "any" } else { text });
         notes.extend((was != is).then(|| format!("{what}: {was} → {is}")));
     }
+    let looks_alike = was.name == is.name && was.version == is.version;
+    notes.extend(
+        (looks_alike && was.secrets != is.secrets)
+            .then(|| "a secret part of the chart changes".into()),
+    );
+    notes.extend(
+        (old.secret_keys != new.secret_keys).then(|| "a key that holds a secret changes".into()),
+    );
     let files =
         [was, is].map(|chart| Vec::from_iter(chart.files.iter().map(|(path, it)| (path, it.hash))));
     notes.extend(
@@ -218,7 +233,11 @@ fn differences(old: &Release, new: &Release) -> Vec<String> {
         notes.extend(match (old.left_out.get(gap), new.left_out.get(gap)) {
             (None, _) => Some(format!("it now reads what cannot be compared: {gap}")),
             (_, None) => Some(format!("it no longer reads what cannot be compared: {gap}")),
-            (was, is) => (was != is).then(|| format!("its ciphertext changes: {gap}")),
+            (Some(was), Some(is)) if was.uses != is.uses => {
+                Some(format!("its valuesKey or targetPath changes: {gap}"))
+            }
+            (Some(was), Some(is)) => (was.ciphertexts != is.ciphertexts)
+                .then(|| format!("its ciphertext changes: {gap}")),
         });
     }
     notes

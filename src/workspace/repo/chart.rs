@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use super::sources::referred;
+use super::sources::{referred, without_user};
 use super::tree::join;
 use super::unit::Object;
 use super::variables::classify;
-use super::{Releases, field, text};
+use super::{Releases, field, items, text};
 use crate::api::{ObjectId, names};
 use crate::files::File;
 use crate::values::Node;
@@ -15,6 +15,9 @@ use crate::values::Node;
 pub const HELM_CHART: &str = "HelmChart";
 /// Of the fields of a source's `ref`, Flux follows the first that is set.
 pub const REFERENCES: [&str; 6] = ["commit", "digest", "name", "semver", "tag", "branch"];
+
+/// These fields of a release, and of its sources, tell which chart it gets.
+const NAMING: [&str; 4] = ["spec.chart", "spec.version", "spec.url", "spec.ref"];
 
 #[derive(Default)]
 pub struct Chart {
@@ -24,7 +27,9 @@ pub struct Chart {
     pub version: String,
     /// These objects lead to the chart.
     pub sources: Vec<(ObjectId, Node)>,
-    /// A chart that lies in a checkout has these files, by their paths in its source.
+    /// These parts of the name and version are masked there.
+    pub secrets: Vec<Node>,
+    /// A chart that lies in a checkout has these files and `valuesFiles`, by their paths in its source.
     pub files: BTreeMap<String, File>,
 }
 
@@ -53,11 +58,7 @@ impl Releases<'_> {
         let [path, version] = ["chart", "version"]
             .map(|key| template.as_ref().map(|it| word(it, key)).unwrap_or_default());
         let url = Some(text(&node, "spec.url")).filter(|url| !url.is_empty());
-        // A URL may hold a password.
-        let url = url.map(|url| match (url.split_once("://"), url.rsplit_once('@')) {
-            (Some((scheme, _)), Some((_, rest))) => format!("{scheme}://{rest}"),
-            _ => url.to_owned(),
-        });
+        let url = url.map(without_user);
         chart.name = format!("{path} {}", url.unwrap_or_else(|| id.to_string())).trim().to_owned();
         let references = REFERENCES.map(|key| word(&node, &format!("spec.ref.{key}")));
         let references = references.into_iter().filter(|it| !it.is_empty());
@@ -66,9 +67,18 @@ impl Releases<'_> {
             "OCIRepository" => Vec::from_iter(references.rev()).join("@"),
             _ => version,
         };
-        let tree = self.cluster.tree(&id).ok().zip(join("", &path));
-        for (path, blob) in tree.iter().flat_map(|(tree, directory)| tree.below(directory)) {
-            chart.files.extend(blob.file().ok().map(|file| (path.to_owned(), file.clone())));
+        let sources = chart.sources.iter().filter_map(|(id, _)| self.object(id));
+        for object in sources.chain([release]) {
+            let parts = NAMING.iter().filter_map(|path| field(&object.node, path)).map(classify);
+            chart.secrets.extend(parts.filter(Node::has_secret));
+        }
+        if let (Ok(tree), Some(directory)) = (self.cluster.tree(&id), join("", &path)) {
+            let listed = template.iter().flat_map(|it| items(it, "valuesFiles"));
+            let listed = Vec::from_iter(listed.filter_map(|it| join("", it.as_str()?)));
+            let listed = listed.iter().filter_map(|path| Some((path.as_str(), tree.get(path)?)));
+            for (path, blob) in tree.below(&directory).chain(listed) {
+                chart.files.extend(blob.file().ok().map(|file| (path.to_owned(), file.clone())));
+            }
         }
         chart
     }

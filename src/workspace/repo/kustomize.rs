@@ -78,7 +78,17 @@ fn build(directory: &Directory) -> io::Result<Result<String, Failure>> {
     }
     let said = String::from_utf8_lossy(&output.stderr).replace(&format!("{}/", root.display()), "");
     let said = Vec::from_iter(said.lines().filter(|line| !line.starts_with("# Warning")));
-    let message = format!("kustomize says: {}", said.join(" ").trim_start_matches("Error: "));
+    let said = said.join(" ");
+    // kustomize quotes all of a generator's literals, and the whole of a patch that it cannot read.
+    let quotes = ["literal sources", "stringData", "kind: Secret"];
+    let message = match quotes.iter().any(|it| said.contains(it)) {
+        true => {
+            let start = said.split(['[', '`', '{']).next().unwrap_or_default();
+            format!("{start}(the rest may be secret; run kustomize build to see it)")
+        }
+        false => said,
+    };
+    let message = format!("kustomize says: {}", message.trim_start_matches("Error: "));
     Ok(Err(Failure::new(Reason::InvalidSpec, message)))
 }
 

@@ -20,7 +20,9 @@ const INPUTS: [&str; 7] = [
 
 /// Afterwards, a release that is built on one side is built on the other, if it is there.
 pub fn build_what_differs(mut sides: [&mut Cluster; 2]) {
-    if sides.iter().any(|side| side.has_stacks()) {
+    let has_values_files =
+        |side: &Cluster| side.units.values().any(|it| it.may_name_values_files());
+    if sides.iter().any(|side| side.has_stacks() || has_values_files(side)) {
         return sides.iter_mut().for_each(|side| side.settle(&|_| true));
     }
     let [now, before] = [&sides[0].units, &sides[1].units];

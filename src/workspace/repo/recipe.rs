@@ -6,6 +6,9 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::kustomize::Directory;
+use super::origins::pin;
+use super::replay::parse_manifests;
+use super::sources::without_user;
 use super::tree::{Blob, Tree, join};
 use super::{UNKNOWN, absent, field, invalid, is_set, items, text};
 use crate::api::{Failure, Reason, group_of, names};
@@ -20,6 +23,11 @@ const GENERATED: [&str; 2] = [names::CONFIG_MAP, names::SECRET];
 /// With these fields, an object may get a name that no file spells out.
 const RENAMING: [&str; 6] =
     ["namePrefix", "nameSuffix", "replacements", "vars", "transformers", "generators"];
+/// valfold reads or writes these fields of a kustomization, a plugin's settings and their lists.
+const FIELDS: &str = "bases components configMapGenerator configurations crds env envs files \
+    generators images namePrefix nameSuffix namespace openapi patch patches patchesJson6902 \
+    patchesStrategicMerge path paths replacements resources secretGenerator target targetFilePath \
+    transformers validators vars";
 const NO_SCHEMA: &str = "valfold-no-schema.json";
 const DEEPEST: usize = 100;
 
@@ -73,7 +81,7 @@ impl Recipe {
             join(&directory, name).is_some_and(|it| tree.is_directory(&it))
         });
         let file = file.trim_start_matches('/');
-        reader.kustomization(file, root)?;
+        reader.kustomization(file, respell(&root)?)?;
         let mut recipe = Self { directory, ..reader.recipe };
         if !recipe.needs_schema()
             && let Some(root) = recipe.kustomizations.get_mut(file)
@@ -180,6 +188,38 @@ fn is_remote(name: &str) -> bool {
     name.contains("://") || name.starts_with("git::") || host == "github.com" || host.contains('@')
 }
 
+/// kustomize takes a text that it cannot parse for a name, so this one must be harmless as that.
+fn is_inline(directory: &str, name: &Node) -> bool {
+    name.as_str().is_some_and(|text| {
+        let is_url = ["http:", "https:"].iter().any(|it| text.to_lowercase().starts_with(it));
+        text.contains(['\n', '{'])
+            && !(is_url || text.starts_with('/'))
+            && join(directory, text).is_some()
+    })
+}
+
+/// kustomize ignores the case of fields, so each gets the spelling under which it is checked.
+fn respell(node: &Node) -> Result<Node, Failure> {
+    let Some(map) = node.as_map() else { return Ok(node.clone()) };
+    let mut spelled = node.with_value(Value::Map(Arc::default()));
+    for (key, child) in map {
+        // Go also takes `ſ` for `s`, and the Kelvin sign for `k`.
+        let folded = key.to_lowercase().to_uppercase();
+        let key =
+            FIELDS.split(' ').find(|it| it.eq_ignore_ascii_case(&folded)).unwrap_or(key.as_str());
+        if key == "<<" || spelled.get(key).is_some() {
+            let failure = invalid(format!("{key} may set a field twice; remove it"));
+            return Err(failure.at_line(&child.origin, child.line));
+        }
+        let child = match child.as_list() {
+            Some(_) => child.try_map_children(respell)?,
+            None => child.clone(),
+        };
+        set(&mut spelled, key, child);
+    }
+    Ok(spelled)
+}
+
 struct Reader<'a> {
     tree: &'a Tree,
     recipe: Recipe,
@@ -200,7 +240,7 @@ impl Reader<'_> {
         let (bytes, origin) = (&blob.file()?.bytes, blob.origin.clone());
         let mut documents = values::parse_documents(bytes, origin.clone(), false, TREE_LIMITS)?;
         documents.truncate(1);
-        Ok(values::merge_documents(documents, origin)?)
+        respell(&values::merge_documents(documents, origin)?)
     }
 
     /// Flux takes every YAML file, and every directory that has a kustomization file as a whole.
@@ -237,15 +277,7 @@ impl Reader<'_> {
         self.parts(directory, &mut node, "bases")?;
         for (key, kind) in GENERATORS.into_iter().zip(GENERATED) {
             for entry in listed(&node, key, "") {
-                let generator = &entry.node;
-                for name in [items(generator, "files"), items(generator, "envs")].concat() {
-                    let path = name.as_str().and_then(|name| name.rsplit('=').next());
-                    self.file(
-                        directory,
-                        &name.with_value(Value::String(path.unwrap_or("").into())),
-                    )?;
-                }
-                field(generator, "env").map(|name| self.file(directory, name)).transpose()?;
+                self.generator_files(directory, &entry.node)?;
                 self.recipe.steps.push(Step::Generator(entry, kind));
             }
         }
@@ -254,8 +286,7 @@ impl Reader<'_> {
             self.drop_idle_patches(directory, &mut node);
         }
         for entry in listed(&node, "patchesStrategicMerge", "") {
-            let is_inline = entry.node.as_str().is_some_and(|text| text.contains(['\n', '{']));
-            let step = match is_inline {
+            let step = match is_inline(directory, &entry.node) {
                 true => Step::Patch(entry),
                 false => Step::PatchFile(self.file(directory, &entry.node)?),
             };
@@ -325,10 +356,13 @@ impl Reader<'_> {
         Ok(())
     }
 
+    fn kustomization_at(&self, directory: &str, name: &Node) -> Option<String> {
+        let path = name.as_str().filter(|name| !name.starts_with('/') && !is_remote(name))?;
+        kustomization_in(self.tree, &join(directory, path)?)
+    }
+
     fn part(&mut self, directory: &str, name: &Node) -> Result<(), Failure> {
-        let path = name.as_str().filter(|name| !name.starts_with('/') && !is_remote(name));
-        let path = path.and_then(|path| join(directory, path));
-        match path.and_then(|path| kustomization_in(self.tree, &path)) {
+        match self.kustomization_at(directory, name) {
             Some(file) if self.seen.contains(&file) => {}
             Some(_) if self.depth > DEEPEST => return Err(invalid("bases nest too deeply")),
             Some(file) => {
@@ -350,7 +384,9 @@ impl Reader<'_> {
         let written = name.as_str().unwrap_or_default();
         let path = join(directory, written).filter(|_| !written.starts_with('/'));
         let failure = match path {
-            _ if is_remote(written) => absent(format!("{written} is remote, and is not fetched")),
+            _ if is_remote(written) => {
+                absent(format!("{} is remote, and is not fetched", without_user(written)))
+            }
             Some(path) if self.take(&path).is_some() => return Ok(path),
             Some(path) => self.tree.gaps_at(&path).next().cloned().unwrap_or_else(|| {
                 let what = "is neither a file in the artifact nor a directory with a kustomization";
@@ -368,40 +404,88 @@ impl Reader<'_> {
         for name in plain.chain(replacements).chain(field(node, "openapi.path")) {
             self.file(directory, name)?;
         }
-        for name in
-            ["generators", "transformers", "validators"].iter().flat_map(|it| items(node, it))
-        {
-            let (first, mut texts) = (self.recipe.steps.len(), Vec::new());
-            match name.as_str().filter(|text| text.contains('\n')) {
-                Some(inline) => texts.push(inline.to_owned()),
-                None => self.part(directory, name)?,
+        for key in ["generators", "transformers", "validators"] {
+            let Some(list) = field(node, key).and_then(Node::as_list) else { continue };
+            // kustomize runs those that are inline first.
+            let (inline, named): (Vec<&Node>, Vec<&Node>) =
+                list.iter().partition(|it| it.as_str().is_some_and(|it| it.contains(['\n', '{'])));
+            let (mut plugins, mut entered) = (Vec::new(), BTreeSet::new());
+            for text in inline {
+                plugins.extend(parse_plugins(text.as_str().unwrap_or_default(), text)?);
             }
-            for step in self.recipe.steps.split_off(first) {
-                if let Step::Resources(path) = step {
-                    texts.extend(self.tree.get(&path).map(|blob| blob.text().to_owned()));
-                }
+            for name in named {
+                plugins.extend(self.plugins(directory, name, &mut entered)?);
             }
-            for text in texts {
-                let origin = name.origin.clone();
-                for plugin in values::parse_documents(text.as_bytes(), origin, false, TREE_LIMITS)?
-                {
-                    self.plugin_files(directory, &plugin)?;
-                }
+            // kustomize gets the very settings that were checked, and not the files that hold them.
+            let mut checked = Vec::new();
+            for plugin in plugins {
+                self.plugin_files(directory, &plugin)?;
+                checked.push(node.with_value(Value::String(plugin.to_json().to_string().into())));
             }
+            set_list(node, key, checked);
         }
         Ok(())
     }
 
+    /// A directory that patched its plugins' settings could make them name any file.
+    fn plugins(
+        &mut self,
+        directory: &str,
+        name: &Node,
+        entered: &mut BTreeSet<String>,
+    ) -> Result<Vec<Node>, Failure> {
+        let Some(file) = self.kustomization_at(directory, name) else {
+            let path = self.file(directory, name)?;
+            return parse_plugins(self.recipe.files[&path].text(), name);
+        };
+        if entered.len() > DEEPEST || !entered.insert(file.clone()) {
+            return Err(invalid(format!("{file} is listed twice, or among too many; remove it")));
+        }
+        let (node, mut plugins) = (self.parse(&file)?, Vec::new());
+        let is_plain = |key: &str| ["apiVersion", "kind", "metadata", "resources"].contains(&key);
+        if !node.as_map().is_some_and(|map| map.keys().all(|key| is_plain(key))) {
+            return Err(absent(format!("{file} edits plugins' settings, and is not followed")));
+        }
+        for name in items(&node, "resources") {
+            plugins.extend(self.plugins(directory_and_name(&file).0, name, entered)?);
+        }
+        Ok(plugins)
+    }
+
     fn plugin_files(&mut self, directory: &str, plugin: &Node) -> Result<(), Failure> {
         let replacements = items(plugin, "replacements").iter().filter_map(|it| field(it, "path"));
-        let lists = ["paths", "files", "envs"].into_iter().flat_map(|key| items(plugin, key));
+        let patches = items(plugin, "paths").iter().filter(|it| !is_inline(directory, it));
         let single = ["path", "targetFilePath"].into_iter().filter_map(|key| field(plugin, key));
-        for name in lists.chain(replacements).chain(single).filter_map(Node::as_str) {
-            if !name.contains('\n') {
-                let path = Value::String(name.rsplit('=').next().unwrap_or(name).into());
-                self.file(directory, &Node { line: 0, ..plugin.with_value(path) })?;
-            }
+        for name in patches.chain(replacements).chain(single) {
+            self.file(directory, name)?;
+        }
+        self.generator_files(directory, plugin)
+    }
+
+    /// Only an entry of `files` may start with a key and `=`.
+    fn generator_files(&mut self, directory: &str, generator: &Node) -> Result<(), Failure> {
+        for entry in items(generator, "files") {
+            let path = entry.as_str().and_then(|entry| entry.rsplit('=').next());
+            self.file(directory, &entry.with_value(Value::String(path.unwrap_or("").into())))?;
+        }
+        for name in items(generator, "envs").iter().chain(field(generator, "env")) {
+            self.file(directory, name)?;
         }
         Ok(())
     }
+}
+
+/// The text is that of a kustomization's `entry`, whose place its nodes get. Lists are unpacked.
+fn parse_plugins(text: &str, entry: &Node) -> Result<Vec<Node>, Failure> {
+    fn unpack(node: &Node) -> Vec<Node> {
+        match field(node, "items") {
+            Some(list) => list.children().flat_map(unpack).collect(),
+            None => Vec::from_iter(node.as_map().map(|_| node.clone())),
+        }
+    }
+    let refuse =
+        || invalid("this plugin's settings are no YAML").at_line(&entry.origin, entry.line);
+    let documents = parse_manifests(text, UNKNOWN.clone()).ok_or_else(refuse)?;
+    let plugins = documents.iter().flat_map(unpack);
+    plugins.map(|it| respell(&pin(&it, &entry.origin, entry.line))).collect()
 }

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::origins::{Tracer, Variable};
 use super::stacks::Stacks;
 use super::unit::Object;
-use super::variables::{classify, is_encrypted, placeholders};
+use super::variables::{classify, is_encrypted, placeholders, secret_keys};
 use super::{Chart, Cluster, UNKNOWN, absent, field, invalid};
 use crate::api::flux::{ReleaseSpec, ValuesReference};
 use crate::api::{Failure, ObjectId, Reason, names};
@@ -33,9 +33,19 @@ pub struct Release {
     pub values: Node,
     /// If origins were asked for, the values were each of these on their way, the earliest first.
     pub states: Vec<Node>,
-    /// These inputs are not at hand. One that is encrypted has a hash of its ciphertext.
-    pub left_out: BTreeMap<String, Option<blake3::Hash>>,
+    /// Tokens stand for the secrets in these keys of the values.
+    pub secret_keys: BTreeSet<String>,
+    /// These inputs are not at hand.
+    pub left_out: BTreeMap<String, LeftOut>,
     pub warnings: Vec<String>,
+}
+
+#[derive(Default)]
+pub struct LeftOut {
+    /// Each entry of `valuesFrom` that reads it has a key, and perhaps a `targetPath`.
+    pub uses: Vec<(String, Option<String>)>,
+    /// These are the hashes of what is read of it, if that is encrypted.
+    pub ciphertexts: Vec<blake3::Hash>,
 }
 
 /// An input is what one entry of `valuesFrom` gives.
@@ -70,6 +80,12 @@ impl<'a> Releases<'a> {
             Some(unit) => unit.failure().is_none(),
             None => self.failures().is_empty(),
         }
+    }
+
+    /// If this holds, the Kustomization is built without a part, such as a remote base.
+    pub fn lacks_a_part(&self, applier: &ObjectId) -> bool {
+        let recipe = self.cluster.units.get(applier).and_then(|it| it.recipe.as_ref().ok());
+        recipe.is_some_and(|recipe| !recipe.gaps.is_empty())
     }
 
     /// These Kustomizations, sets and invalid stacks fail, so some releases may be missing.
@@ -114,7 +130,8 @@ impl<'a> Releases<'a> {
         let spec = ReleaseSpec::deserialize(references)
             .map_err(|error| invalid(format!("spec.valuesFrom: {error}")))?;
 
-        let (mut values, mut states, mut left_out) = (empty, Vec::new(), BTreeMap::new());
+        let (mut values, mut states, mut left_out) =
+            (empty, Vec::new(), BTreeMap::<String, LeftOut>::new());
         for reference in &spec.values_from {
             let source = ObjectId::new(&reference.kind, &id.namespace, &reference.name);
             let (why, hash, is_needed) = match self.input(&source, reference, with_origins)? {
@@ -136,7 +153,9 @@ impl<'a> Releases<'a> {
             };
             let gap = format!("{source} {why}");
             self.allow(is_needed, || format!("{gap}; {SKIP}"))?;
-            left_out.insert(gap, hash);
+            let LeftOut { uses, ciphertexts } = left_out.entry(gap).or_default();
+            uses.push((reference.key().to_owned(), reference.target_path.clone()));
+            ciphertexts.extend(hash);
         }
         values::merge(&mut values, &inline, &[])?;
         let written =
@@ -148,12 +167,12 @@ impl<'a> Releases<'a> {
         for name in unknown {
             let gap = format!("the value of ${{{name}}} is encrypted or not in Git");
             self.allow(true, || format!("{gap}; pass --var {name}=VALUE, or {SKIP}"))?;
-            left_out.insert(gap, self.ciphertext_of(object, &name));
+            left_out.entry(gap).or_default().ciphertexts.extend(self.ciphertext_of(object, &name));
         }
         if crate::render::sops::is_encrypted(node) {
             let gap = format!("{id} has encrypted values");
             self.allow(true, || format!("{gap}; decrypt its file, or {SKIP}"))?;
-            left_out.insert(gap, None);
+            left_out.insert(gap, LeftOut::default());
         }
         let unset = |name| format!("${{{name}}} is not set, so Flux fills in nothing");
         Ok(Release {
@@ -162,6 +181,7 @@ impl<'a> Releases<'a> {
             chart: self.chart(object),
             values: classify(&values),
             states: states.iter().filter(|_| with_origins).map(classify).collect(),
+            secret_keys: secret_keys(&values),
             left_out,
             warnings: object.unset.iter().map(unset).collect(),
         })

@@ -43,7 +43,7 @@ impl Hook for Booleans {
     }
 }
 
-fn parse_manifests(text: &str, origin: Arc<Origin>) -> Option<Vec<Node>> {
+pub fn parse_manifests(text: &str, origin: Arc<Origin>) -> Option<Vec<Node>> {
     values::parse_documents_with(text.as_bytes(), origin, false, TREE_LIMITS, &mut Booleans).ok()
 }
 

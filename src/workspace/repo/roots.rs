@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::origins::pin;
 use super::recipe::{Recipe, set};
 use super::replay::Contribution;
-use super::sources::{EXTERNAL, referred};
+use super::sources::{EXTERNAL, address, referred};
 use super::tree::{Tree, join};
 use super::{Repository, UNKNOWN, entries, field, items, text};
 use crate::api::{Failure, ObjectId, names};
@@ -98,7 +98,8 @@ impl Repository {
     /// that a new cluster renames no other.
     pub fn roots(&self) -> Result<Vec<Root>, Failure> {
         let tree = self.whole_tree(&Root::new("", "").source)?;
-        let by_path = find(&tree).into_iter().rev().map(|root| (root.path.clone(), root));
+        let remotes = self.checkouts.first().map(|(_, urls)| urls.as_slice()).unwrap_or_default();
+        let by_path = find(&tree, remotes).into_iter().rev().map(|root| (root.path.clone(), root));
         let mut roots = Vec::from_iter(BTreeMap::from_iter(by_path).into_values());
         let short = Vec::from_iter(roots.iter().map(|root| {
             let parts = Vec::from_iter(root.path.split('/').filter(|it| !GENERIC.contains(it)));
@@ -113,8 +114,9 @@ impl Repository {
     }
 }
 
-/// Of two roots with one path, the first knows more.
-fn find(tree: &Tree) -> Vec<Root> {
+/// Of two roots with one path, the first has a source among the `remotes`, or else knows more.
+fn find(tree: &Tree, remotes: &[String]) -> Vec<Root> {
+    let mut own_sources = BTreeSet::new();
     let (mut roots, mut bootstrapped, mut kustomizations) = (Vec::new(), Vec::new(), Vec::new());
     for (path, blob) in
         tree.below("").filter(|it| it.0.ends_with(".yaml") || it.0.ends_with(".yml"))
@@ -123,8 +125,9 @@ fn find(tree: &Tree) -> Vec<Root> {
         let directory = directory.strip_suffix("/flux-system/gotk-sync.yaml");
         let mut is_described = false;
         let content = blob.text();
-        let is_of_interest =
-            [KUSTOMIZE_API, "FluxInstance", " sync:"].iter().any(|it| content.contains(it));
+        let is_of_interest = [KUSTOMIZE_API, "FluxInstance", " sync:", "\nkind: GitRepository"]
+            .iter()
+            .any(|it| content.contains(it));
         let read =
             || values::parse_documents(content.as_bytes(), blob.origin.clone(), false, TREE_LIMITS);
         for document in is_of_interest.then(read).and_then(Result::ok).unwrap_or_default() {
@@ -134,6 +137,9 @@ fn find(tree: &Tree) -> Vec<Root> {
                 _ => field(&document, "instance"),
             };
             roots.extend(instance.and_then(Root::of_operator));
+            if remotes.contains(&address(text(&document, "spec.url"))) {
+                own_sources.insert(text(&document, "metadata.name").to_owned());
+            }
             if text(&document, "apiVersion").starts_with(KUSTOMIZE_API) {
                 is_described = true;
                 kustomizations.push((path, document));
@@ -142,6 +148,7 @@ fn find(tree: &Tree) -> Vec<Root> {
         bootstrapped.extend(directory.filter(|_| !is_described).map(|it| Root::new("", it)));
     }
     let unreached = classify(tree, &kustomizations, &mut roots);
+    roots.sort_by_key(|root| !own_sources.contains(&root.source.name));
     roots.extend(bootstrapped);
     roots.retain(|root| tree.is_directory(&root.path));
     if roots.is_empty() { unreached } else { roots }
@@ -158,12 +165,17 @@ fn classify(tree: &Tree, kustomizations: &[(&str, Node)], roots: &mut Vec<Root>)
             read_by.entry(file).or_default().insert(path.clone());
         }
     }
+    let wholes =
+        kustomizations.iter().filter(|(_, it)| path_of(it).is_some_and(|it| it.is_empty()));
+    let wholes = Vec::from_iter(wholes.map(|(_, it)| Root::of_kustomization(it, "").source));
     let mut unreached = Vec::new();
     for (file, kustomization) in kustomizations {
         let Some(path) = path_of(kustomization) else { continue };
         let root = Root::of_kustomization(kustomization, &path);
+        // One that applies the whole of another source, such as Flux's manifests, reads nothing here.
+        let counts = |reader: &&String| !reader.is_empty() || wholes.contains(&root.source);
         match read_by.get(*file) {
-            Some(readers) if readers.iter().eq([&path]) => roots.push(root),
+            Some(readers) if readers.iter().filter(counts).eq([&path]) => roots.push(root),
             Some(readers) if readers.contains(&path) && root.id.name == FLUX_SYSTEM => {
                 roots.push(root)
             }

@@ -25,6 +25,12 @@ pub fn address(url: &str) -> String {
     format!("{host}/{}", path.trim_matches('/').trim_end_matches(".git"))
 }
 
+/// A URL may hold a password.
+pub fn without_user(url: &str) -> String {
+    let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
+    format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or(rest))
+}
+
 /// This is the object that a `sourceRef`, or the like, names from the namespace `home`.
 pub fn referred(reference: &Node, home: &str) -> ObjectId {
     let namespace = Some(text(reference, "namespace")).filter(|name| !name.is_empty());

@@ -141,6 +141,15 @@ impl Unit {
             || self.text.get_or_init(gather).contains(unhashed.map_or(name, |it| it.0))
     }
 
+    /// A chart's `valuesFiles` may be any files of its source, which kustomize does not read.
+    pub fn may_name_values_files(&self) -> bool {
+        let files = self.recipe.iter().flat_map(|recipe| recipe.files.values());
+        let patches = items(&self.spec, "patches").iter().map(|it| text(it, "patch"));
+        // The definitions of Flux's own kinds have the word too.
+        let names = |it: &str| it.contains("valuesFiles") && !it.contains("openAPIV3Schema");
+        files.map(|it| it.text()).chain(patches).any(names)
+    }
+
     pub fn is_built(&self) -> bool {
         self.built.get().is_some()
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 
 use regex::Regex;
 
+use super::recipe::set;
 use super::{Cluster, entries, field, invalid, is_set, items, text};
 use crate::api::{Failure, ObjectId, names};
 use crate::render::envsubst::{self, Expression, Malformed};
@@ -157,6 +158,13 @@ impl Concealer {
     }
 }
 
+/// These keys hold tokens, which `classify` masks.
+pub fn secret_keys(node: &Node) -> BTreeSet<String> {
+    let keys = node.as_map().into_iter().flat_map(|map| map.keys());
+    let own = keys.filter(|key| key.contains(TOKEN)).map(|key| key.to_string());
+    own.chain(node.children().flat_map(secret_keys)).collect()
+}
+
 /// A string that holds a token or ciphertext becomes secret, and a key gets a mask for a token.
 pub fn classify(node: &Node) -> Node {
     let has_token = |text: &str| text.contains(TOKEN) && TOKENS.iter().any(|it| it.is_match(text));
@@ -165,8 +173,18 @@ pub fn classify(node: &Node) -> Node {
         Value::Map(map) if map.keys().any(|key| has_token(key)) => {
             let masked =
                 |key: &str| TOKENS.iter().map(|it| it.replace_all(key, MASK)).collect::<String>();
-            let entries = map.iter().map(|(key, child)| (masked(key).into(), classify(child)));
-            node.with_value(Value::Map(Arc::new(entries.collect())))
+            // Keys that look alike get further stars, in an order that no token decides.
+            let mut entries =
+                Vec::from_iter(map.iter().map(|(key, it)| (masked(key), classify(it))));
+            entries.sort_by_cached_key(|(_, child)| child.masked().to_json().to_string());
+            let mut all = node.with_value(Value::Map(Arc::default()));
+            for (mut key, child) in entries {
+                while all.get(&key).is_some() {
+                    key.push('*');
+                }
+                set(&mut all, &key, child);
+            }
+            all
         }
         _ => node.map_children(classify),
     }

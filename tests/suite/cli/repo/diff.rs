@@ -135,3 +135,48 @@ fn a_chart_in_the_repository_and_a_file_that_nothing_reads_are_told() {
         (&json!(["aps/web.yaml"]), &json!(1))
     );
 }
+
+#[test]
+fn changes_that_no_value_shows_are_told() {
+    let spec =
+        "{chart: {spec: {chart: chart, version: '${VERSION}', valuesFiles: [values/prod.yaml],
+            sourceRef: {kind: GitRepository, name: flux-system, namespace: flux-system}}},
+        values: {hosts: {'${ONE}': 1, '${TWO}': 2}},
+        valuesFrom: [{kind: Secret, name: sealed, valuesKey: a, targetPath: first},
+            {kind: Secret, name: sealed, valuesKey: b, targetPath: second}]}";
+    let sealed =
+        json!({"stringData": {"a": "ENC[AES256_GCM,data:AAAA]", "b": "ENC[AES256_GCM,data:BBBB]"}});
+    let variables = json!({"stringData": {"VERSION": "1.0.0", "ONE": "hunter2", "TWO": "hunter3"}});
+    let folder = small(
+        "postBuild: {substituteFrom: [{kind: Secret, name: variables}]}",
+        &[
+            ("apps/kustomization.yaml", "resources: [web.yaml, sealed.yaml]"),
+            ("apps/web.yaml", &release("web", spec)),
+            ("apps/sealed.yaml", &object("v1", "Secret", "sealed", sealed)),
+            ("clusters/eu/variables.yaml", &in_flux_system("v1", "Secret", "variables", variables)),
+            ("chart/Chart.yaml", "name: chart"),
+            ("values/prod.yaml", "size: 1"),
+        ],
+    );
+    let masked = valfold_in(&folder, "render --repo . --missing skip --secrets mask").ok();
+    assert_eq!(yaml(&masked), json!({"hosts": {"***": 1, "****": 2}}));
+    for (path, from, to, note) in [
+        ("values/prod.yaml", "1", "2", "the chart's files change"),
+        ("apps/sealed.yaml", "AAAA", "CCCC", "its ciphertext changes"),
+        ("apps/web.yaml", "first", "third", "its valuesKey or targetPath changes"),
+        ("clusters/eu/variables.yaml", "1.0.0", "2.0.0", "a secret part of the chart changes"),
+        ("clusters/eu/variables.yaml", "hunter2", "hunter4", "a key that holds a secret changes"),
+        (
+            "apps/kustomization.yaml",
+            "web.yaml",
+            "'https://git.invalid/web'",
+            "unless it is in what",
+        ),
+    ] {
+        edit(&folder, path, from, to);
+        let report = negative(valfold_in(&folder, &format!("{DIFF} --missing skip")));
+        assert_contains(&report, &[note]);
+        assert!(!report.contains("hunter") && !report.contains("changed file"), "{report}");
+        git(&folder, "checkout .");
+    }
+}

@@ -3,6 +3,7 @@
 mod action;
 mod diff;
 mod explain;
+mod guards;
 mod render;
 mod walk;
 

@@ -255,3 +255,18 @@ fn a_release_is_found_in_a_file_that_windows_saved() {
         );
     }
 }
+
+#[test]
+fn a_root_is_found_beside_kustomizations_of_other_sources() {
+    let from = |name: &str| format!("sourceRef: {{kind: GitRepository, name: {name}}}");
+    let cluster = kustomization("private", "home", &from("private"))
+        + &kustomization("flux", "./", "sourceRef: {kind: OCIRepository, name: flux-manifests}")
+        + &kustomization("cluster", "home", &from("fleet"))
+        + &kustomization("apps", "apps", &from("fleet"))
+        + &git_repository("private", json!({"url": "https://git.example.com/private"}))
+        + &git_repository("fleet", json!({"url": URL}));
+    let web = release("web", "values: {a: 1}");
+    let folder = commit_all(Scratch::with(&[("home/all.yaml", &cluster), ("apps/web.yaml", &web)]));
+    git(&folder, &format!("remote add origin {URL}"));
+    assert_eq!(clusters(&folder, ""), ["home"]);
+}
