@@ -27,15 +27,20 @@ pub fn is_costly(stack: &ValueStack, inputs: &Inputs) -> bool {
             None => objects::weight(values),
         });
         let paths = [&layer.values_files, &layer.allowed_paths].into_iter().flatten();
-        inline + paths.map(Vec::len).sum::<usize>() as u64 * BYTES_PER_ITEM / 4
+        // An index pads its list with up to a thousand nulls.
+        let pads = layer.target_path.as_ref().is_some_and(|path| path.contains('['));
+        inline
+            + u64::from(pads) * 4 * BYTES_PER_ITEM
+            + paths.map(Vec::len).sum::<usize>() as u64 * BYTES_PER_ITEM / 4
     };
     let rules = stack.spec.lists.len() as u64 * BYTES_PER_ITEM;
-    // Each layer may read all the inputs anew.
-    let is_repetitive = stack.spec.all_layers().count() as u64 > SMALL_BYTES / BYTES_PER_ITEM;
+    // A file is merged each time that it is named, and a few repetitions are cheap.
+    let names = |layer: &Layer| layer.values_files.as_ref().map_or(1, Vec::len) as u64;
+    let repeats = 1 + stack.spec.all_layers().map(names).sum::<u64>() / 16;
+    let written = stack.spec.all_layers().map(of_layer).sum::<u64>() + rules;
     is_programmed(stack)
-        || is_repetitive
         || stack.spec.decryption.is_some()
-        || stack.spec.all_layers().map(of_layer).sum::<u64>() + rules + size(inputs) > SMALL_BYTES
+        || written + repeats * size(inputs) > SMALL_BYTES
 }
 
 pub fn has_large_inputs(inputs: &Inputs) -> bool {
@@ -134,6 +139,13 @@ mod tests {
         let levels: String = (1..7).map(level).collect();
         assert_eq!(verdicts(&format!("a0: &a0 x\n{levels}")), [true; 3]);
         assert_eq!(verdicts("a: &a {b: 1}\nc: *a"), [false; 3]);
+    }
+
+    #[test]
+    fn many_padded_lists_are_costly() {
+        let layers = |count| vec![json!({"values": 1, "targetPath": "a[999]"}); count];
+        let verdict = |count| is_costly(&stack(json!({"layers": layers(count)})), &Inputs::new());
+        assert_eq!([verdict(2), verdict(50)], [false, true]);
     }
 
     #[test]
