@@ -20,7 +20,7 @@ use crate::render::{self, Answer, Engine, Inputs, Need, Source, Step, objects};
 #[derive(Serialize, Deserialize)]
 pub enum Task {
     Render(Meta, Box<StackSpec>),
-    Expand(Meta, SetSpec),
+    Expand(Meta, Box<SetSpec>),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -69,7 +69,7 @@ impl Task {
     }
 
     pub fn expand(set: &ValueStackSet) -> Self {
-        Self::Expand(set.metadata.clone(), set.spec.clone())
+        Self::Expand(set.metadata.clone(), Box::new(set.spec.clone()))
     }
 }
 
@@ -173,7 +173,7 @@ impl Job {
                 render::render(&stack, &inputs, engine).map(|step| Reply::Step(Box::new(step)))
             }
             Task::Expand(metadata, spec) => {
-                let set = Object { metadata, spec, status: Default::default() };
+                let set = Object { metadata, spec: *spec, status: Default::default() };
                 set::expand(&set, &inputs, engine, Lines::Drop).map(Reply::Rows)
             }
         }
