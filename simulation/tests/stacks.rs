@@ -125,7 +125,7 @@ impl StackMemory {
     }
 
     pub fn has_open_edit(&self) -> bool {
-        self.is_outstanding && self.unsettled.has_edits()
+        self.is_outstanding && self.unsettled.first_edit().is_some()
     }
 }
 

@@ -131,7 +131,7 @@ impl Queue {
         let found = state
             .entries
             .iter()
-            .filter(|(_, it)| it.wakes.outstanding && it.wakes.unsettled.has_edits());
+            .filter(|(_, it)| it.wakes.outstanding && it.wakes.unsettled.first_edit().is_some());
         found.map(|(id, _)| id.clone()).collect()
     }
 

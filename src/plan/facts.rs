@@ -7,7 +7,7 @@ use super::group::{Chart, Checks, ReleaseFacts};
 use super::release::Release;
 use super::rest::{Check, Survey};
 use super::writers::{self, Writer};
-use super::{Cluster, order, source};
+use super::{Cluster, order, source, survey};
 use crate::api::ObjectId;
 
 /// One stack of a group, as its releases see it.
@@ -54,7 +54,11 @@ pub fn releases(
         let mut facts = alone(feeds, release);
         facts.may_pause = cluster.may_pause(release);
         survey.add_release(cluster, release);
-        let chart = survey.add_chart(cluster, release, has_commit || facts.is_paused);
+        let chart = survey.add_chart(
+            cluster,
+            release,
+            has_commit || facts.is_paused || survey::chart_moves(cluster, release),
+        );
         facts.chart = chart.unwrap_or_default();
         let started_at =
             facts.may_pause.then(|| add_checks(cluster, release, &mut facts)).flatten();

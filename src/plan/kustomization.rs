@@ -7,6 +7,7 @@ use crate::api::{Condition, ObjectId, names};
 
 const HEALTH_CHECK_FAILED: &str = "HealthCheckFailed";
 const DEPENDENCY_NOT_READY: &str = "DependencyNotReady";
+const EARLIER_RUNS: usize = 8;
 const CHECKING: &str = "Running health checks for revision ";
 /// Flux records each step before it takes it, and writes no object in these.
 const PREPARING: [&str; 2] = ["Fetching manifests", "Building manifests"];
@@ -24,6 +25,8 @@ pub struct KustomizationState {
     /// Its spec was edited then, and it has not gone on to another revision with that spec.
     pub edited_at: Option<Instant>,
     unfinished: Option<Unfinished>,
+    /// It finished applying these revisions then, before `applied`. The latest comes first.
+    pub earlier: Vec<(String, Instant)>,
     /// It last failed to apply this revision, and has applied none since.
     failed: Option<String>,
     /// By Flux's clock, the last run to apply all its objects had done so then.
@@ -56,10 +59,15 @@ impl KustomizationState {
                 }
             }),
             unfinished: previous.and_then(|it| it.unfinished),
+            earlier: previous.map(|it| it.earlier.clone()).unwrap_or_default(),
             failed: previous.and_then(|it| it.failed.clone()),
             ended: previous.map(|it| it.ended.clone()).unwrap_or_default(),
             object,
         };
+        if let Some(previous) = previous.filter(|it| it.applied != state.applied) {
+            state.earlier.insert(0, (previous.applied.clone(), previous.applied_at));
+            state.earlier.truncate(EARLIER_RUNS);
+        }
         match state.proof_of_apply().cloned() {
             Some(proof) => state.finish(&proof, previous, now),
             None if state.is_applying()

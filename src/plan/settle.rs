@@ -29,8 +29,8 @@ impl Unsettled {
         extend(&mut self.artifacts, now);
     }
 
-    pub fn has_edits(&self) -> bool {
-        self.edits.is_some()
+    pub fn first_edit(&self) -> Option<Instant> {
+        self.edits.map(|edits| edits.first)
     }
 
     /// Flux says when it has finished applying, so the edits that it made need no time to rest.

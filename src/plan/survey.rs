@@ -112,3 +112,12 @@ fn will_rebuild(cluster: &impl Cluster, chart: &SourceState) -> Option<bool> {
     let version = cluster.chart_version(&parent, &artifact.digest, &chart.spec.chart)?;
     Some(built.artifact.revision.split('+').next() != version.split('+').next())
 }
+
+/// Whether a release's chart is changing, or about to, without an edit of the release.
+pub fn chart_moves(cluster: &impl Cluster, release: &Release) -> bool {
+    let chart = release.chart_source().and_then(|id| cluster.source(&id));
+    chart.is_some_and(|it| {
+        release.has_new_chart(&it) || (!it.fails() && will_rebuild(cluster, &it) == Some(true))
+    }) && !release.spec.suspend
+        && cluster.may_pause(release)
+}

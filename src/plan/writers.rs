@@ -51,6 +51,11 @@ impl Writer {
         !self.follows(commit) || (self.reached.contains(commit) && !self.has_new_spec())
     }
 
+    /// Unlike [`Self::has_reached`], this counts a run with an earlier spec.
+    pub fn has_applied(&self, commit: &Commit) -> bool {
+        !self.follows(commit) || self.reached.contains(commit)
+    }
+
     pub fn has_new_spec(&self) -> bool {
         self.kustomization.as_ref().is_some_and(|it| it.has_new_spec())
     }

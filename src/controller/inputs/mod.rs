@@ -22,7 +22,7 @@ use crate::api::{Failure, InputSource, Meta, ObjectId, ObjectsRef, SourceKind, n
 use crate::cluster::Detail;
 use crate::plan::Hold;
 use crate::plan::source::Record;
-use crate::render::{Answer, Need};
+use crate::render::{Answer, Need, Source};
 
 pub struct Reader<'a> {
     cx: &'a Context,
@@ -42,6 +42,8 @@ pub struct ReadOptions<'a> {
     pub known: Vec<&'a InputSource>,
     /// No artifact older than these stands in for one that is slow to download.
     pub published: &'a [(ObjectId, Arc<Record>)],
+    /// These objects stand in for the ones of their names.
+    pub earlier: &'a [Source],
     /// These sources are read at an earlier artifact.
     pub pinned: &'a [(ObjectId, Artifact)],
 }
@@ -52,6 +54,8 @@ pub struct Seen {
     pub artifacts: BTreeMap<ObjectId, Arc<Record>>,
     /// These are the objects with a Kustomization's labels. All matches of an `objects` layer are named `*`.
     pub labelled: Vec<(ObjectId, Arc<Meta>)>,
+    /// These are the ConfigMaps, Secrets and ValueLayers among them.
+    pub applied: Vec<Source>,
     /// A newer artifact is on its way, and was not waited for any longer.
     pub download_hold: Option<Hold>,
     /// Several inputs changed while they were being read, so the result may mix two moments.
@@ -85,7 +89,7 @@ impl<'a> Reader<'a> {
     }
 
     async fn fetch(&self, need: &Need) -> Result<Answer, Interrupt> {
-        let answer = match need {
+        let mut answer = match need {
             Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
                 Answer::Sources(vec![self.artifact(id, patterns).await?])
             }
@@ -103,6 +107,16 @@ impl<'a> Reader<'a> {
                 Answer::Objects(Box::pin(self.as_account(reference)).await?)
             }
         };
+        if let Answer::Sources(sources) = &mut answer {
+            for source in sources.iter_mut().filter(|it| {
+                !SourceKind::is_flux(&it.id.kind) && flux::applied_by(&it.meta).is_some()
+            }) {
+                if let Some(earlier) = self.options.earlier.iter().find(|it| it.id == source.id) {
+                    source.clone_from(earlier);
+                }
+                self.seen.lock().applied.push(source.clone());
+            }
+        }
         self.note_labelled(need, &answer);
         Ok(answer)
     }

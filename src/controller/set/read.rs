@@ -184,6 +184,7 @@ impl Rows {
             downloads: Some(&mut self.downloads),
             known: set.object.status.sources.iter().collect(),
             published: &self.published,
+            earlier: &[],
             pinned,
         };
         let reader = Reader::new(set.cx, &set.id, set.as_of, options);

@@ -123,6 +123,9 @@ async fn write(
         StackAction::Hold(hold) => Ok(Some(hold.clone())),
         StackAction::Fail(failure) => Err(failure.clone().into()),
     };
+    if matches!((action, &decided), (StackAction::Publish(..), Ok(None))) {
+        member.state.reading.caught_up();
+    }
     let is_published = decided.is_ok() && matches!(action, StackAction::Publish(..));
     let decided = if is_published { decided } else { repair(member, decided).await.0 };
     if !matches!(decided, Err(Interrupt::Wait(_))) {

@@ -4,12 +4,14 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::last_outputs::LastOutputs;
-use crate::api::{Failure, ObjectId, ValueStack};
+use crate::api::{Failure, ObjectId, SourceKind, ValueStack};
 use crate::controller::context::Context;
+use crate::controller::index::Interest;
 use crate::controller::queue::Wakes;
 use crate::controller::reporter::Reporter;
 use crate::controller::runner::Interrupt;
 use crate::controller::watches::{Consumer, WatchedStack};
+use crate::files::Pattern;
 
 pub struct Stack<'a> {
     pub cx: &'a Context,
@@ -62,6 +64,33 @@ impl<'a> Stack<'a> {
 
     pub fn output_name(&self) -> String {
         self.output.seen_from(&self.id.namespace)
+    }
+
+    /// Has the stack woken when a chart of a release that Flux applies changes outside that release.
+    pub fn follow_charts(&self) {
+        let Context { index, watches, .. } = self.cx;
+        let source = |id: &ObjectId| {
+            SourceKind::is_flux(&id.kind).then(|| watches.sources(&id.kind).get(id))?
+        };
+        let managed =
+            self.consumers.iter().filter(|it| it.applied_by.is_some() && !it.refuses_pause);
+        for id in managed.filter_map(|it| it.chart_source()) {
+            index.subscribe(&self.id, &id, Interest::Beside);
+            let Some((chart, parent)) = source(&id).and_then(|it| Some((it.clone(), it.parent()?)))
+            else {
+                continue;
+            };
+            let patterns =
+                Vec::from_iter(Pattern::new(&format!("{}/Chart.yaml", chart.spec.chart)));
+            index.subscribe(&self.id, &parent, Interest::Files(patterns.clone()));
+            // Under the strategy Revision, every commit makes a new chart.
+            let newest = source(&parent).filter(|_| chart.spec.reconcile_strategy != "Revision");
+            if let Some(files) = newest
+                .and_then(|it| watches.artifacts.files(&parent, &it.artifact()?.digest, &patterns))
+            {
+                index.note_files(&self.id, &parent, &patterns, files.fingerprint(&patterns));
+            }
+        }
     }
 
     /// A lagging watch must not hide a suspension, or pair an old spec with new files.

@@ -1,5 +1,7 @@
 //! Gathers the facts that a group's plan is made from.
 
+use std::time::Instant;
+
 use futures::{StreamExt, stream};
 
 use super::member::{CONCURRENT_MEMBERS, Group, Member, StackState};
@@ -34,7 +36,7 @@ pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Obser
     if let Some(pins) = &writing.rest.pins {
         let mut readings = Vec::new();
         for member in &mut group.members {
-            readings.push(read_pinned(member, pins));
+            readings.push(read_pinned(member, pins, &writing.rest.object_pins));
         }
         let outcomes: Vec<_> =
             stream::iter(readings).buffer_unordered(CONCURRENT_MEMBERS).collect().await;
@@ -143,11 +145,14 @@ fn feeds<'a>(group: &'a Group<'_>) -> Vec<Feed<'a>> {
 async fn read_pinned(
     member: &mut Member<'_>,
     pins: &[(ObjectId, Artifact)],
+    object_pins: &[(ObjectId, Instant)],
 ) -> Result<(), Interrupt> {
     let is_changing = member.is_changing();
     let StackState { reading, output, status, .. } = &mut *member.state;
-    if pins.iter().any(|(id, _)| member.newest.seen.artifacts.contains_key(id)) {
-        let pinned = reading.read(&member.stack, output, status, pins).await;
+    if !object_pins.is_empty()
+        || pins.iter().any(|(id, _)| member.newest.seen.artifacts.contains_key(id))
+    {
+        let pinned = reading.read(&member.stack, output, status, pins, object_pins).await;
         // The writers were asked about the objects as the first reading had them.
         let is_alike = pinned
             .objects

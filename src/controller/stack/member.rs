@@ -13,6 +13,7 @@ use super::reading::{Reading, StackReader};
 use super::report::StatusWriter;
 use super::signals::{self, Triggers};
 use crate::api::{Failure, ObjectId};
+use crate::controller::flux::FluxView;
 use crate::controller::graph;
 use crate::controller::index::Index;
 use crate::controller::queue::Wake;
@@ -20,7 +21,7 @@ use crate::controller::runner::Interrupt;
 use crate::controller::watches::Consumer;
 use crate::plan::group::{Timers, may_be_half_way};
 use crate::plan::rest::EditCommits;
-use crate::plan::{Force, Hold};
+use crate::plan::{Force, Hold, survey};
 
 pub const CONCURRENT_MEMBERS: usize = 16;
 
@@ -154,11 +155,12 @@ impl<'a> Group<'a> {
         let changing =
             members.iter().filter(|it| it.is_changing()).flat_map(|it| &it.stack.consumers);
         let stack = &members[own];
+        let flux = FluxView::new(stack.stack.cx, None);
         let is_damaged = stack.state.output.token(&stack.stack).is_none();
         let waiting = stack.stack.consumers.iter().filter(|it| {
             is_damaged
                 || stack.news_for(it).is_some()
-                || (it.is_paused() && leads(&stack.stack, it))
+                || ((it.is_paused() || survey::chart_moves(&flux, it)) && leads(&stack.stack, it))
         });
         let releases: BTreeMap<_, _> =
             changing.chain(waiting).map(|it| (it.id.clone(), it.clone())).collect();
@@ -216,6 +218,7 @@ fn leads(stack: &Stack<'_>, release: &Consumer) -> bool {
 impl Member<'_> {
     async fn read_newest(&mut self) {
         let is_forced = self.is_forced();
+        self.stack.follow_charts();
         let StackState { reading, output, status, .. } = &mut *self.state;
         self.newest = reading.read_newest(&self.stack, output, status, is_forced).await;
     }

@@ -2,6 +2,7 @@
 
 mod act;
 mod current;
+mod earlier_objects;
 mod facts;
 mod last_outputs;
 mod member;

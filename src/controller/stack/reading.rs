@@ -1,14 +1,16 @@
 //! Reads and renders one stack, and tells what is new in the result.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::sync::Arc;
 use std::time::Instant;
 
 use super::current::Stack;
+use super::earlier_objects::EarlierObjects;
 use super::output::Output;
 use super::report::StatusWriter;
 use crate::api::flux::{self, Artifact};
-use crate::api::{Failure, Input, ObjectId, Reason, SourceKind};
+use crate::api::{Failure, Input, Meta, ObjectId, Reason, SourceKind};
 use crate::controller::flux::FluxView;
 use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::runner::Interrupt;
@@ -26,6 +28,7 @@ pub struct StackReader {
     /// The last reading found nothing that Flux applies, so no writer can cut its settle time short.
     is_unmanaged: bool,
     stale: Vec<String>,
+    earlier: EarlierObjects,
     /// The output's bytes, or the objects that they are made from, last changed with these artifacts.
     published: Vec<(ObjectId, Arc<Record>)>,
     /// The output was last right for reads as of then.
@@ -89,6 +92,34 @@ impl StackReader {
         }
     }
 
+    /// The newest result is published.
+    pub fn caught_up(&mut self) {
+        self.earlier.forget();
+    }
+
+    /// Gives the times for which the objects that a Kustomization has edited are known.
+    pub fn remembered(
+        &self,
+        stack: &Stack<'_>,
+        reading: &Reading,
+        by: &ObjectId,
+    ) -> Vec<Range<Instant>> {
+        let is_its = |meta: &Meta| flux::applied_by(meta).as_ref() == Some(by);
+        let edited = reading
+            .seen
+            .labelled
+            .iter()
+            .filter(|(id, meta)| is_its(meta) && reading.changed.contains(id));
+        let edited: Vec<_> =
+            edited.map(|(id, _)| id).filter(|id| !SourceKind::is_flux(&id.kind)).collect();
+        // No earlier spec is kept.
+        if reading.is_spec_edited && is_its(&stack.object.metadata) {
+            Vec::new()
+        } else {
+            self.earlier.spans(&edited)
+        }
+    }
+
     pub fn end_pass(&mut self) {
         self.downloads.end_pass();
     }
@@ -109,10 +140,11 @@ impl StackReader {
         if due.is_some() && self.is_unmanaged && !is_applied && !is_forced {
             return Reading { due, ..Reading::default() };
         }
-        let reading = self.read(stack, output, status, &[]).await;
+        let reading = self.read(stack, output, status, &[], &[]).await;
         self.is_unmanaged = reading.objects.is_empty();
         if reading.candidate.is_some() {
             self.stale.clone_from(&reading.seen.stale);
+            self.earlier.note(reading.seen.applied.clone(), stack.latest_wakes());
         }
         reading
     }
@@ -123,12 +155,15 @@ impl StackReader {
         output: &Output,
         status: &StatusWriter,
         pinned: &[(ObjectId, Artifact)],
+        object_pins: &[(ObjectId, Instant)],
     ) -> Reading {
+        let earlier = &self.earlier.at(object_pins);
         let options = ReadOptions {
             account: stack.object.spec.service_account_name.as_deref(),
             downloads: Some(&mut self.downloads),
             known: stack.object.status.inputs.iter().map(|input| &input.source).collect(),
             published: &self.published,
+            earlier,
             pinned,
         };
         let reader = Reader::new(stack.cx, &stack.id, stack.as_of, options);

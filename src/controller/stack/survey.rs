@@ -14,7 +14,7 @@ use crate::controller::watches::WatchedSet;
 use crate::plan::Cluster;
 use crate::plan::progress::Progress;
 use crate::plan::rest::Survey;
-use crate::plan::writers::Producer;
+use crate::plan::writers::{Applied, Producer};
 use crate::render::set::marks;
 
 /// No watch tells of a set in another shard.
@@ -48,6 +48,9 @@ impl<'a> Surveyor<'a> {
         let (stack, reading, reader) = (&member.stack, &member.newest, &member.state.reading);
         let edited_at = stack.latest_wakes().edited_at;
         self.survey.objects.extend(reading.objects.iter().cloned());
+        for Applied { by, .. } in reading.objects.iter().filter(|it| it.edited_at.is_some()) {
+            self.survey.remembered.push((by.clone(), reader.remembered(stack, reading, by)));
+        }
         for (id, newest) in &reading.seen.artifacts {
             let published = reader.published().iter().find(|it| it.0 == *id).map(|it| &*it.1);
             let recorded = (stack.object.status.inputs.iter())

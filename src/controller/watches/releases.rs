@@ -79,7 +79,10 @@ fn on_change(
     if (is_edited && is_paused) || new.is_some_and(|it| it.owed.is_some()) {
         index.wake(id, Wake::Input);
     }
-    if !is_edited && old.map(|it| &it.signals) == new.map(|it| &it.signals) {
+    let charts = [old, new]
+        .map(|it| it.filter(|it| it.applied_by.is_some()).and_then(Release::chart_source));
+    let has_other_chart = charts[0] != charts[1];
+    if !is_edited && !has_other_chart && old.map(|it| &it.signals) == new.map(|it| &it.signals) {
         return;
     }
     let [before, after] =
@@ -97,7 +100,8 @@ fn on_change(
     for input in before.union(&after) {
         unused.named(input);
         // The writer of a pause may have written the stack's inputs too.
-        let wake = if is_edited && is_paused { Wake::Input } else { Wake::Output };
+        let wake =
+            if (is_edited && is_paused) || has_other_chart { Wake::Input } else { Wake::Output };
         index.writers(input).iter().for_each(|stack| index.wake(stack, wake));
         if is_edited {
             index.changed(Topic::Consumers(input.clone()), Wake::Edit);

@@ -138,10 +138,12 @@ impl<'a> Case<'a> {
     }
 
     fn chart_lacks_values(&self) -> bool {
+        // A run that is still to come may edit a stack or a layer, and the chart would be there first.
+        let may_change = self.is_pending || self.observed.rest.awaits_run;
         match self.release.chart {
             Chart::Same => false,
-            Chart::AboutToChange => self.is_pending && !self.release.checks.have_begun(),
-            Chart::Changed => !self.is_in_step && (self.is_pending || self.release.is_paused),
+            Chart::AboutToChange => may_change && !self.release.checks.have_begun(),
+            Chart::Changed => !self.is_in_step && may_change,
         }
     }
 

@@ -2,6 +2,7 @@
 //! edit through only together with its own commit.
 
 use std::collections::HashMap;
+use std::ops::Range;
 use std::time::{Duration, Instant};
 
 use super::source::{self, Commit, Version};
@@ -40,6 +41,8 @@ pub struct Survey {
     pub appliers: Vec<ObjectId>,
     /// A health check waits for a paused release.
     pub check: Option<Check>,
+    /// For each stack whose objects a Kustomization has edited, what they were is known for these spans of time.
+    pub remembered: Vec<(ObjectId, Vec<Range<Instant>>)>,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -53,6 +56,8 @@ pub struct Check {
 pub struct Rest {
     /// These sources must be read at an earlier artifact. It is `None` if no known artifact will do.
     pub pins: Option<Vec<(ObjectId, Artifact)>>,
+    /// The objects of these Kustomizations must be read as they were then.
+    pub object_pins: Vec<(ObjectId, Instant)>,
     /// This is why the pins are not the newest artifacts.
     pub behind: Option<Hold>,
     /// This is why the edits may not go with the pins.
@@ -71,6 +76,8 @@ pub struct Rest {
     pub stuck_behind: Option<Hold>,
     /// The wait for this ran out under a health check.
     pub given_up: Option<Hold>,
+    /// A Kustomization has a run to make, and none is stuck.
+    pub awaits_run: bool,
     /// Reads from before this are void.
     pub applied_at: Option<Instant>,
     /// The writers of the edits last worked on them then.
@@ -106,6 +113,21 @@ pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Ins
         return rest;
     };
     // Flux takes no newer commit until the check ends, and the check waits for the release.
+    let Some(object_pins) = take_back_later_edits(flux, survey, known, &mut writers) else {
+        return rest;
+    };
+    if !object_pins.is_empty() {
+        let earlier = judge(flux, survey, &writers, &mut known.clone(), now);
+        if earlier.is_clean() {
+            let behind = rest.unrest().cloned();
+            return Rest {
+                object_pins,
+                behind,
+                edits_applied_at: rest.edits_applied_at,
+                ..earlier
+            };
+        }
+    }
     let due = check.started_at + LONGEST_WAIT_UNDER_CHECK;
     if now < due || writers.awaited.iter().any(Writer::is_applying) {
         return Rest {
@@ -120,12 +142,65 @@ pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Ins
     let partial = judge(flux, survey, &writers, &mut EditCommits::default(), now);
     Rest {
         pins: partial.pins.or_else(|| Some(Vec::new())),
-        behind: partial.behind,
+        behind: partial.behind.or(rest.unrest().cloned().filter(|_| !object_pins.is_empty())),
+        object_pins,
         given_up: rest.blocked.or(rest.lagging),
         applied_at: rest.applied_at,
         edits_applied_at: rest.edits_applied_at,
         ..Rest::default()
     }
+}
+
+/// A writer may have gone on to edits of a later commit than the one whose health is being checked.
+/// Its objects are then read as they were at that commit. If those are not known, the answer is `None`:
+/// the release stays paused until the check times out and Flux takes the later commit.
+fn take_back_later_edits(
+    flux: &impl Flux,
+    survey: &Survey,
+    known: &EditCommits,
+    writers: &mut Writers,
+) -> Option<Vec<(ObjectId, Instant)>> {
+    let (checkers, others): (Vec<_>, Vec<_>) = writers.awaited.iter_mut().partition(|it| {
+        survey.appliers.contains(&it.id)
+            && it.kustomization.as_ref().is_some_and(|it| it.is_checking())
+    });
+    let is_checked = |commits: &[Commit]| {
+        checkers.iter().all(|it| reaches(commits, |commit| it.has_applied(commit)))
+    };
+    let mut pins = Vec::new();
+    for writer in
+        others.into_iter().filter(|it| it.edited_at.is_some() && it.id.kind != "HelmChart")
+    {
+        let commits = known.0.get(&writer.id).map_or(&writer.current, |(_, commits)| commits);
+        if is_checked(commits) || writer.is_applying() {
+            continue;
+        }
+        let state = writer.kustomization.as_ref()?;
+        let (source, versions) = (state.source(), source::versions(flux, &state.source()));
+        let is_same = |commits: Vec<Commit>| {
+            commits.iter().all(|commit| {
+                checkers.iter().all(|it| !it.follows(commit) || it.current.contains(commit))
+            })
+        };
+        let (_, at) = state
+            .earlier
+            .iter()
+            .find(|(revision, _)| is_same(source::commits_at(&source, &versions, revision)))?;
+        let mut stacks = survey.remembered.iter().filter(|(id, _)| *id == writer.id).peekable();
+        (stacks.peek().is_some()
+            && stacks.all(|(_, spans)| spans.iter().any(|span| span.contains(at))))
+        .then_some(())?;
+        pins.push((writer.id.clone(), *at));
+        writer.edited_at = None;
+    }
+    Some(pins)
+}
+
+/// Whether, for each repository among the commits, one of its commits has been reached.
+fn reaches(commits: &[Commit], has_reached: impl Fn(&Commit) -> bool) -> bool {
+    commits
+        .iter()
+        .all(|one| commits.iter().any(|it| it.repository == one.repository && has_reached(it)))
 }
 
 /// A read source's versions from the chosen one back, and how far back the choice may go.
@@ -264,6 +339,7 @@ fn judge(
         let newest = flux.source(&read.id).and_then(|it| it.recent.front().cloned());
         newest.is_some_and(|it| !source::is_same(&it.artifact, &read.newest))
     };
+    let awaited = || writers.awaited.iter().filter_map(|it| Some((it, it.kustomization.as_ref()?)));
     let editors = states().filter(|(writer, _)| writer.edited_at.is_some());
     Rest {
         vouched: choices.iter().filter(is_vouched).map(|it| it.read.id.clone()).collect(),
@@ -279,6 +355,10 @@ fn judge(
         dependents: writers.dependent.iter().map(|it| it.id.clone()).collect(),
         dependents_behind,
         stuck_behind,
+        object_pins: Vec::new(),
+        awaits_run: awaited()
+            .any(|(writer, it)| writer.has_more || it.is_applying() || it.has_new_spec())
+            && !awaited().any(|(_, it)| it.is_stuck()),
         given_up: None,
         due: survey.sources.iter().any(is_outdated).then(|| now + SOURCE_POLL),
     }
@@ -332,11 +412,6 @@ impl Judge<'_> {
         commits: &[Commit],
         behind: Option<&Hold>,
     ) -> Option<Hold> {
-        let reaches = |has_reached: &dyn Fn(&Commit) -> bool| {
-            commits.iter().all(|one| {
-                commits.iter().any(|it| it.repository == one.repository && has_reached(it))
-            })
-        };
         let (revision, source) = match &writer.kustomization {
             Some(state) => (&*state.applied, state.source()),
             None => ("the latest commit", writer.id.clone()),
@@ -344,11 +419,11 @@ impl Judge<'_> {
         let slow = self
             .writers
             .iter()
-            .find(|other| other.has_new_spec() || !reaches(&|it| other.has_reached(it)));
+            .find(|other| other.has_new_spec() || !reaches(commits, |it| other.has_reached(it)));
         if let Some(slow) = slow {
             return Some(self.hold(slow, revision, &source));
         }
-        let short = choices.iter().find(|choice| !reaches(&|it| choice.has_reached(it)));
+        let short = choices.iter().find(|choice| !reaches(commits, |it| choice.has_reached(it)));
         let short = short.map(|choice| {
             behind.cloned().unwrap_or_else(|| self.source_hold(&choice.read.id, revision))
         });

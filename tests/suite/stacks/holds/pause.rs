@@ -230,3 +230,36 @@ fn a_commit_of_values_under_no_health_check_takes_three_writes() {
     assert_eq!(writes[writes.len() - 3..], App::PUBLISH);
     assert!(writes.len() <= 4, "{writes:?}");
 }
+
+#[test]
+fn a_check_gets_a_layer_as_it_was_at_its_commit_although_a_later_one_has_edited_it() {
+    let (site, _controller) = Site::with_webhook();
+    site.apps.patch(json!({"spec": {"wait": true}}));
+    let objects = site.ns.kustomization("objects", "repo");
+    let apply_layer = |number: u32| {
+        objects.attempt(&site.git.revision());
+        let data = json!({"values.yaml": format!("layer: {number}")});
+        objects.apply(json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "layer"}, "data": data}), false);
+        site.stack.reconcile();
+        objects.finish(&site.git.revision());
+        site.stack.reconcile();
+    };
+    apply_layer(1);
+    let layers = yaml(
+        "[{sourceRef: {kind: GitRepository, name: repo}}, {sourceRef: {kind: ConfigMap, name: layer}}]",
+    );
+    site.stack.patch(json!({"spec": {"layers": layers}}));
+    site.stack.until_values(json!({"replicas": 1, "layer": 1}));
+    site.begin(2);
+    let second = site.git.revision();
+    apply_layer(2);
+    site.git.commit(&[("values.yaml", "replicas: 3")]);
+    apply_layer(3);
+
+    site.apps.check_health(&second);
+
+    site.stack.until_values(json!({"replicas": 2, "layer": 2}));
+    site.until_resumed();
+    site.apps.finish(&site.git.revision());
+    until_released(&site.stack, json!({"replicas": 3, "layer": 3}));
+}
