@@ -82,6 +82,7 @@ fn with_source_waits_through_a_hold_for_flux() {
     let apps = app.ns.kustomization("apps", "repo");
     apps.finish(&app.git.revision());
     apps.adopt(&app.stack);
+    apps.adopt(&app.release);
     app.stack.reconcile();
     app.git.commit(&[("values.yaml", "replicas: 2")]);
     app.stack.until_condition("Held", "True");
@@ -94,7 +95,8 @@ fn with_source_waits_through_a_hold_for_flux() {
     assert!(!late.stderr.contains("--force"), "{late:?}");
     negative(late);
 
-    app.release.patch(json!({"spec": {"dependsOn": [{"name": "valfold-pause"}]}}));
+    apps.attempt(&app.git.revision());
+    app.release.until("a pause", |it| it["spec"]["dependsOn"][0]["name"] == "valfold-pause");
     let table = app.ns.valfold(&["get", live::HOSTS]).ok();
     assert_contains(&table, &["HelmRelease/web is paused: waiting for Kustomization"]);
 
