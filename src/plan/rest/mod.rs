@@ -291,7 +291,10 @@ fn judge(
         writers.awaited.iter().any(|it| it.id == *id && it.edited_at == Some(*at))
     });
     // A source that cannot step back far enough may be ahead of a writer, and so holds all that is new.
-    let mut blocked = choices.iter().find_map(|it| judge.objection(&choices, it)).or(untraced);
+    let objection = choices.iter().find_map(|it| judge.objection(&choices, it));
+    // Flux skips to the newest commit, so the message names that one.
+    let newest = |hold: Hold| behind.clone().filter(|it| it.reason == hold.reason).unwrap_or(hold);
+    let mut blocked = objection.map(newest).or(untraced);
     for (writer, edited_at) in writers.awaited.iter().filter_map(|it| Some((it, it.edited_at?))) {
         let unfinished = writer.kustomization.as_ref().filter(|it| it.may_have_made(edited_at));
         let hold = match unfinished.filter(|_| !known.0.contains_key(&writer.id)) {
