@@ -26,7 +26,8 @@ pub struct Tenant {
 impl Tenant {
     pub fn new() -> Self {
         let flux = Flux::shared();
-        Self::start(flux, Box::new(flux.undisturbed.read()))
+        // A test may hold several tenants, so it must not queue behind one that wants Flux alone.
+        Self::start(flux, Box::new(flux.undisturbed.read_recursive()))
     }
 
     /// For a test that disturbs Flux itself.
