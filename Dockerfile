@@ -1,5 +1,5 @@
 # hack/image assembles the same image without a container engine.
-FROM docker.io/library/rust:1.95-bookworm AS build
+FROM docker.io/library/rust:1.100-bookworm AS build
 WORKDIR /build
 COPY . .
 RUN cargo build --profile dist --locked && hack/image-root target/dist/valfold /image

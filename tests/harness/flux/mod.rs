@@ -7,7 +7,7 @@ mod tenant;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RecursiveRwLock};
 
 pub use layout::{Layout, is_paused};
 pub use site::LAST_CHART;
@@ -32,7 +32,7 @@ pub struct Flux {
     source_address: String,
     source_controller: Mutex<Process>,
     /// Shared by every test but the one that restarts source-controller.
-    undisturbed: RwLock<()>,
+    undisturbed: RecursiveRwLock<()>,
     _others: [Process; 4],
 }
 
@@ -72,7 +72,7 @@ impl Flux {
                 .start_with_empty_storage("source-controller", &source_address)
                 .into(),
             site: Site::start(),
-            undisturbed: RwLock::default(),
+            undisturbed: RecursiveRwLock::default(),
             programs,
             receiver_address,
             source_address,

@@ -27,7 +27,7 @@ impl Tenant {
     pub fn new() -> Self {
         let flux = Flux::shared();
         // A test may hold several tenants, so it must not queue behind one that wants Flux alone.
-        Self::start(flux, Box::new(flux.undisturbed.read_recursive()))
+        Self::start(flux, Box::new(flux.undisturbed.read()))
     }
 
     /// For a test that disturbs Flux itself.
