@@ -21,6 +21,8 @@ pub const DIGEST: &str = "valfold.dev/digest";
 pub const TOKEN: &str = "valfold.dev/token";
 /// On an output: the keys, labels and annotations that valfold put there, and its deletion policy.
 pub const MANAGED: &str = "valfold.dev/managed";
+/// On an output: a secret's value decided which keys it has, so they are not to be shown.
+pub const SECRET_KEYS: &str = "valfold.dev/secret-keys";
 /// On a consumer, followed by the output's name: the token that it was last told of.
 pub const SIGNAL_PREFIX: &str = "signal.valfold.dev/";
 pub const SHARE_WITH: &str = "valfold.dev/share-with";

@@ -25,6 +25,20 @@ pub struct LiveOutput {
 pub struct Content {
     pub key: String,
     pub digest: String,
+    /// See [`Rendered::secret_keys`].
+    pub secret_keys: bool,
+}
+
+impl Content {
+    pub fn new(stack: &ValueStack, rendered: &Rendered) -> Self {
+        let Rendered { digest, secret_keys, .. } = rendered;
+        let key = stack.spec.output.key().to_owned();
+        Self { key, digest: digest.clone(), secret_keys: *secret_keys }
+    }
+
+    pub fn has_bytes_of(&self, other: &Self) -> bool {
+        self.key == other.key && self.digest == other.digest
+    }
 }
 
 impl LiveOutput {
@@ -43,7 +57,12 @@ impl LiveOutput {
     /// What its annotations say that valfold last wrote.
     pub fn claimed(&self) -> Option<Content> {
         let key = Managed::of(&self.meta).keys.into_iter().next()?;
-        Some(Content { key, digest: self.meta.annotation(names::DIGEST)?.to_owned() })
+        let digest = self.meta.annotation(names::DIGEST)?.to_owned();
+        Some(Content {
+            key,
+            digest,
+            secret_keys: self.meta.annotation(names::SECRET_KEYS).is_some(),
+        })
     }
 
     pub fn holds(&self, content: &Content) -> bool {
@@ -82,8 +101,7 @@ pub struct Data<'a> {
 
 /// The object that a first publish creates, without its random token.
 pub fn manifest(stack: &ValueStack, rendered: &Rendered) -> Value {
-    let content =
-        Content { key: stack.spec.output.key().to_owned(), digest: rendered.digest.clone() };
+    let content = Content::new(stack, rendered);
     object(stack, &content, Data { text: &rendered.text, token: None })
 }
 
@@ -132,7 +150,8 @@ pub fn patch(
         (names::MANAGED, managed.as_str()),
     ];
     let wanted = pairs(&output.annotations).chain(ours).chain(token);
-    let unwanted = before.annotations.iter().map(String::as_str);
+    let wanted = wanted.chain(content.secret_keys.then_some((names::SECRET_KEYS, "true")));
+    let unwanted = before.annotations.iter().map(String::as_str).chain([names::SECRET_KEYS]);
     let annotations = differences(&live.meta.annotations, wanted, unwanted);
 
     let mut entries: serde_json::Map<_, _> =
@@ -196,7 +215,7 @@ mod tests {
     }
 
     fn content(key: &str) -> Content {
-        Content { key: key.to_owned(), digest: "sha256:1".to_owned() }
+        Content { key: key.to_owned(), digest: "sha256:1".to_owned(), secret_keys: false }
     }
 
     /// Outputs in users' clusters hold exactly this; another spelling would rewrite them all.

@@ -66,6 +66,19 @@ impl<'a> Contents<'a> {
         origin: &Arc<Origin>,
         secret: bool,
     ) -> Parsed {
+        // A file that fails gives no keys, so its own error need not be hidden.
+        let secret_shape = self.evaluator.secret_shape;
+        let parsed = self.evaluate(layer, file, origin, secret);
+        parsed.inspect_err(|_| self.evaluator.secret_shape = secret_shape)
+    }
+
+    fn evaluate(
+        &mut self,
+        layer: &Layer,
+        file: &File,
+        origin: &Arc<Origin>,
+        secret: bool,
+    ) -> Parsed {
         self.engine.check_size(file, origin)?;
         if layer.literal || layer.as_map {
             let text = self.text(file, origin, secret)?;

@@ -21,6 +21,8 @@ pub struct Engine {
     /// Rendering then goes on without an absent Secret or decryption key. The controller never sets
     /// it.
     pub skip_missing: bool,
+    /// A command that masks secrets sets this, and then gets no result whose keys are secret.
+    pub masks_secrets: bool,
     /// This collects the surprises of each plain file. The controller never sets it.
     pub surprises: Option<values::Surprises>,
     trees: Cache<Key, Entry, ByWeight>,
@@ -72,6 +74,7 @@ impl Engine {
         Self {
             limits,
             skip_missing: false,
+            masks_secrets: false,
             surprises: None,
             trees: weighted_cache(cache_bytes - for_programs - for_gates, ByWeight),
             programs: Programs::new(for_programs),

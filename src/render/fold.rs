@@ -60,8 +60,8 @@ impl Tree {
 
 /// One pass over a stack whose needs have been answered.
 pub(super) struct Fold<'a> {
-    stack: &'a ValueStack,
-    inputs: &'a Inputs,
+    pub stack: &'a ValueStack,
+    pub inputs: &'a Inputs,
     engine: &'a Engine,
     pub contents: Contents<'a>,
     pub record: Record,

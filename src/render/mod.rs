@@ -15,6 +15,7 @@ mod output;
 mod prepared;
 mod record;
 pub mod schema;
+pub mod secret_keys;
 pub mod set;
 pub mod sops;
 mod source;

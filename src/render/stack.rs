@@ -2,6 +2,7 @@
 
 use std::borrow::Borrow;
 use std::collections::HashSet;
+use std::mem::take;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -9,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::fold::{Applied, Fold, Tree};
 use super::prepared::{self, Prepared};
-use super::{Engine, Inputs, Need, Query, content, digest, emit, schema};
+use super::{Engine, Inputs, Need, Query, content, digest, emit, schema, secret_keys, template};
 use crate::api::{Failure, Input, ObjectId, OutputKind, Position, Reason, ValueStack};
 use crate::values::{ListRule, Node, Value};
 
@@ -45,6 +46,8 @@ pub struct Rendered {
     pub digest: String,
     /// Whether anything secret shaped the values, so that no hash of them may be shown.
     pub secret: bool,
+    /// Whether a secret's value decided which keys or items there are, so that none may be shown.
+    pub secret_keys: bool,
     pub inputs: Vec<Input>,
     /// What the layers looked for, whether or not they found it.
     pub queries: Vec<Query>,
@@ -69,11 +72,50 @@ fn no_values() -> Node {
 pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<Step, Failure> {
     stack.validate()?;
     super::access::refuse_shared_keys(inputs, &stack.metadata.namespace)?;
+    let gate = schema::Stage::new(stack)?;
+    let (mut fold, mut schema_need) = (Fold::new(stack, inputs, engine)?, None);
+    let mut outcome = merge(&mut fold, gate.as_ref(), &mut schema_need);
+    let reads_secret_keys =
+        secret_keys::among(inputs).any(|it| !matches!(it, Need::ReleaseInput(_)));
+    if reads_secret_keys || fold.contents.evaluator.secret_shape {
+        let mut fold = Fold::new(stack, inputs, engine)?;
+        fold.contents.evaluator.uses_stand_ins = true;
+        let stand_in = (!reads_secret_keys).then(|| merge(&mut fold, gate.as_ref(), &mut None));
+        outcome = secret_keys::confirm(outcome, stand_in, computes_paths(stack));
+    }
+    let (gate, rendered) = match (gate, outcome?) {
+        (Some(gate), Step::Done(rendered)) => (gate, rendered),
+        (_, step) => return Ok(step),
+    };
+
+    let may_name_keys = !rendered.secret_keys && secret_keys::among(inputs).next().is_none();
+    let files = schema_need.and_then(|need| inputs.get(&need));
+    let verdict = gate.judge(rendered, files, inputs, engine);
+    match verdict.map_err(|failure| failure.in_layer(Position::Schema)) {
+        Ok(Step::Done(rendered)) if !may_name_keys => {
+            Ok(Step::Done(Rendered { warnings: Vec::new(), ..rendered }))
+        }
+        Err(failure) if !may_name_keys => Err(secret_keys::redacted(failure)),
+        verdict => verdict,
+    }
+}
+
+fn computes_paths(stack: &ValueStack) -> bool {
+    let layers = stack.spec.variables.iter().chain(&stack.spec.layers);
+    layers.flat_map(|it| it.values_files.iter().flatten()).any(|path| template::is_template(path))
+}
+
+/// Merges the variables and then the layers, and notes under which need the gate's files come.
+fn merge(
+    fold: &mut Fold,
+    gate: Option<&schema::Stage>,
+    schema_need: &mut Option<Rc<Need>>,
+) -> Result<Step, Failure> {
+    let (stack, inputs) = (fold.stack, fold.inputs);
     let mut tree = Tree::new(prepared::list_rules(&stack.spec.lists)?);
     let mut variables = prepared::prepare(stack, &stack.spec.variables, Position::Variables)?;
     let mut layers = prepared::prepare(stack, &stack.spec.layers, Position::Layers)?;
-    let gate = schema::Stage::new(stack)?;
-    layers.extend(gate.as_ref().map(schema::Stage::as_layer).transpose()?);
+    layers.extend(gate.map(schema::Stage::as_layer).transpose()?);
 
     // A source with a computed path is read once the variables are known, and then for all layers.
     let computed = layers.iter().filter(|layer| layer.is_computed);
@@ -88,7 +130,6 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
         return Ok(step);
     }
 
-    let mut fold = Fold::new(stack, inputs, engine)?;
     let mut vars = Tree::new(Vec::new());
     fold.contents.evaluator.define("stack", identity(stack));
     for layer in &mut variables {
@@ -115,13 +156,9 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
     if let Some(step) = unanswered(&needs, inputs) {
         return Ok(step);
     }
-    let schema_need =
-        layers.pop_if(|last| last.position == Position::Schema).and_then(|it| it.need);
+    *schema_need = layers.pop_if(|last| last.position == Position::Schema).and_then(|it| it.need);
     layers.iter().try_for_each(|layer| fold.layer(layer, &mut tree))?;
-    let rendered = finish(stack, tree, vars.root, fold)?;
-    let Some(gate) = &gate else { return Ok(Step::Done(rendered)) };
-    gate.judge(rendered, schema_need.and_then(|need| inputs.get(&need)), inputs, engine)
-        .map_err(|failure| failure.in_layer(Position::Schema))
+    finish(stack, tree, vars.root, fold).map(Step::Done)
 }
 
 /// What expressions see as `stack`.
@@ -140,7 +177,7 @@ fn finish(
     stack: &ValueStack,
     tree: Tree,
     variables: Node,
-    fold: Fold,
+    fold: &mut Fold,
 ) -> Result<Rendered, Failure> {
     if let (OutputKind::ConfigMap, Some(place)) = (stack.spec.output.kind, &tree.secret_from) {
         let message = "secret values may not go into a ConfigMap; set output.kind to Secret";
@@ -152,12 +189,13 @@ fn finish(
         text,
         values: tree.root,
         secret: tree.secret_from.is_some(),
-        inputs: fold.record.finish(),
-        queries: fold.queries,
+        secret_keys: false,
+        inputs: take(&mut fold.record).finish(),
+        queries: take(&mut fold.queries),
         applied: tree.applied,
         rules: tree.rules,
         variables,
-        left_out: [fold.contents.left_out, fold.contents.evaluator.left_out].concat(),
+        left_out: [&fold.contents.left_out[..], &fold.contents.evaluator.left_out].concat(),
         warnings: Vec::new(),
     })
 }

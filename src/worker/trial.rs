@@ -6,7 +6,7 @@ use parking_lot::Mutex;
 use super::{Death, Job, Reply, Settings, Task, Worker};
 use crate::api::{Failure, ValueStack, ValueStackSet};
 use crate::render::set::{self, Lines, Row};
-use crate::render::{self, Engine, Inputs, Step, cost};
+use crate::render::{self, Engine, Inputs, Step, cost, secret_keys};
 
 /// A command has one engine, so all its workers have the same settings.
 static IDLE: Mutex<Vec<Worker>> = Mutex::new(Vec::new());
@@ -19,7 +19,10 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
     {
         return Ok(*step);
     }
-    render::render(stack, inputs, engine)
+    match render::render(stack, inputs, engine)? {
+        Step::Done(it) if it.secret_keys && engine.masks_secrets => Err(secret_keys::withheld()),
+        step => Ok(step),
+    }
 }
 
 pub fn expand(set: &ValueStackSet, inputs: &Inputs, engine: &Engine) -> Result<Vec<Row>, Failure> {

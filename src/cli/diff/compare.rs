@@ -154,6 +154,9 @@ impl Sides<'_> {
         let Some(file) = found.first().and_then(|source| source.files.get(key)) else {
             return Ok(None);
         };
+        if found.iter().any(|source| source.meta.annotation(names::SECRET_KEYS).is_some()) {
+            return Err(crate::render::secret_keys::withheld());
+        }
         // The controller shows the digest of an output only if nothing in it is secret.
         let digest = crate::render::digest(&file.bytes);
         let is_public =

@@ -26,7 +26,7 @@ type Pair<T> = [Option<T>; 2];
 pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     let base = args.base.as_deref();
     let base = base.ok_or_else(|| Error::Message("say what to compare with: --base REF".into()))?;
-    let now = args.repo.open(&args.inputs, false)?;
+    let now = args.repo.open(&args.inputs)?;
     let earlier = git::Repository::at(&changed_checkout(&now), base)?.earlier()?;
     let before = now.before(&earlier);
     let revisions = [&now, &before];

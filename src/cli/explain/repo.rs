@@ -26,7 +26,7 @@ struct Entry<'a> {
 }
 
 pub fn run(args: &Args) -> Outcome {
-    let repository = args.repo.open(&args.inputs, false)?;
+    let repository = args.repo.open(&args.inputs)?;
     let key = args.key.as_ref();
     let work = |subject: &Subject, release: &Release| {
         let mut walk = Walk { subject, only: key, entries: Vec::new() };

@@ -64,7 +64,8 @@ enum Secrets {
     Mask,
 }
 
-pub fn run(args: Args) -> Outcome {
+pub fn run(mut args: Args) -> Outcome {
+    args.inputs.shows_secrets = args.secrets == Some(Secrets::Show);
     if args.repo.is_given()? {
         return repo::run(&args);
     }

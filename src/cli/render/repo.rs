@@ -27,7 +27,7 @@ struct Document {
 type Documents = Vec<(PathBuf, Document)>;
 
 pub fn run(args: &Args) -> Outcome {
-    let repository = args.repo.open(&args.inputs, args.secrets == Some(Secrets::Show))?;
+    let repository = args.repo.open(&args.inputs)?;
     let work = |subject: &Subject, release: &Release| args.documents(subject, release);
     args.repo.with_releases(&repository, false, work, |results, has_failures| {
         if results.len() > 1 && args.out_dir.is_none() && args.output != Output::Manifest {

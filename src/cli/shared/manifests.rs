@@ -40,6 +40,8 @@ pub struct Args {
     connection: connection::Args,
     #[command(flatten)]
     limits: Limits,
+    #[arg(skip)]
+    pub shows_secrets: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -62,6 +64,7 @@ impl Args {
     pub fn engine(&self) -> Arc<Engine> {
         let mut engine = Engine::new(self.limits, CACHE_BYTES);
         engine.skip_missing = self.missing == Missing::Skip;
+        engine.masks_secrets = !self.shows_secrets;
         engine.surprises = self.hints.collector();
         Arc::new(engine)
     }

@@ -106,16 +106,12 @@ impl Args {
         }
     }
 
-    pub fn open(
-        &self,
-        inputs: &manifests::Args,
-        shows_secrets: bool,
-    ) -> Result<Repository, Failure> {
+    pub fn open(&self, inputs: &manifests::Args) -> Result<Repository, Failure> {
         Repository::open(Options {
             directories: self.directories.clone(),
             stand_ins: manifests::checkouts(&inputs.sources)?,
             variables: self.variables.iter().cloned().collect(),
-            shows_secrets,
+            shows_secrets: inputs.shows_secrets,
             access: inputs.access.clone(),
             engine: inputs.engine(),
         })

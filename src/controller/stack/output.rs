@@ -65,7 +65,8 @@ impl Output {
     }
 
     pub fn differs_from(&self, stack: &Stack<'_>, rendered: &Rendered) -> bool {
-        self.last != Some(content(stack, rendered))
+        let content = Content::new(&stack.object, rendered);
+        !self.last.as_ref().is_some_and(|last| last.has_bytes_of(&content))
     }
 
     /// Gives the output's token, if it holds what this stack last published.
@@ -96,7 +97,11 @@ impl Output {
                 recorded.kind == stack.object.spec.output.kind && recorded.name == stack.output.name
             });
             let digest = status.digest.clone().unwrap_or_default();
-            self.last = recorded.map(|recorded| Content { key: recorded.key.clone(), digest });
+            self.last = recorded.map(|recorded| Content {
+                key: recorded.key.clone(),
+                digest,
+                secret_keys: false,
+            });
         }
         self.check_owner(stack).await
     }
@@ -117,9 +122,10 @@ impl Output {
         rendered: &Rendered,
     ) -> Result<Written, Interrupt> {
         let changes = self.differs_from(stack, rendered);
-        let last = self.last.as_ref().filter(|_| changes);
+        let shows_keys = |last: &&Content| !last.secret_keys && !rendered.secret_keys;
+        let last = self.last.as_ref().filter(shows_keys).filter(|_| changes);
         let old = last.and_then(|last| stack.last_outputs.get(&stack.id, &last.digest));
-        if !self.write(stack, content(stack, rendered), &rendered.text).await? {
+        if !self.write(stack, Content::new(&stack.object, rendered), &rendered.text).await? {
             return Ok(Written::Nothing);
         }
         let Some(old) = old else {
@@ -275,10 +281,6 @@ impl Output {
         // This is not `AccessDenied`, since a quota or a namespace's deletion is refused in the same way.
         Failure::new(Reason::ApiFailed, format!("cannot write {name}: {error}")).into()
     }
-}
-
-fn content(stack: &Stack<'_>, rendered: &Rendered) -> Content {
-    Content { key: stack.object.spec.output.key().to_owned(), digest: rendered.digest.clone() }
 }
 
 /// Gives the output's keys that releases read.

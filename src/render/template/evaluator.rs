@@ -32,6 +32,8 @@ pub struct Evaluator<'a> {
     pub(in crate::render) read_secret: bool,
     /// Whether a secret may have decided which keys or items a template printed.
     pub(in crate::render) secret_shape: bool,
+    /// Whether each secret variable is defined as the mask. A tag that fails on that gives the mask.
+    pub(in crate::render) uses_stand_ins: bool,
     /// Whether some variables were left out, so that a tag which needs one is left out too.
     pub(in crate::render) lacks_variables: bool,
     /// The places of the tags that were left out.
@@ -53,6 +55,7 @@ impl<'a> Evaluator<'a> {
             guard: None,
             read_secret: false,
             secret_shape: false,
+            uses_stand_ins: false,
             lacks_variables: false,
             left_out: Vec::new(),
         }
@@ -60,7 +63,7 @@ impl<'a> Evaluator<'a> {
 
     pub(in crate::render) fn define(&mut self, name: &str, value: Node) {
         self.has_secrets |= value.has_secret();
-        self.names.insert(name.into(), value);
+        self.names.insert(name.into(), if self.uses_stand_ins { value.masked() } else { value });
         self.public = None;
     }
 
@@ -211,6 +214,13 @@ impl<'a> Evaluator<'a> {
 
         // A run that read no secret is its own blind run.
         let blind = log.read_secret.then(|| self.trace(&program, like, Run::Blind).0.events);
+        let mut left_out = like.with_value(Value::String(LEFT_OUT.into()));
+        let is_fault = |event: &Event| matches!(event.outcome, Outcome::Unknown(Some(_)));
+        let fails_blind = blind.as_ref().is_none_or(|events| events.iter().any(is_fault));
+        if self.uses_stand_ins && result.is_err() && !fails_blind {
+            (log, result) = self.trace(&program, like, Run::Lenient);
+            left_out = like.with_value(Value::String(values::MASK.into())).classified();
+        }
         let verdicts = blind.as_ref().map(|it| blind::compare(&program.parts, &log.events, it));
         let (blind, verdicts) = (blind.unwrap_or_default(), verdicts.unwrap_or_default());
         if let Err(error) = result {
@@ -236,7 +246,7 @@ impl<'a> Evaluator<'a> {
             program,
             events: log.events,
             secret_tags: verdicts.into_iter().map(|verdict| verdict.map(tag)).collect(),
-            left_out: like.with_value(Value::String(LEFT_OUT.into())),
+            left_out,
         })
     }
 

@@ -162,6 +162,51 @@ fn what_a_secret_shapes_is_secret_and_nothing_else_is() {
     }
 }
 
+/// Each of these would tell something of `hunter2`, or of 7.
+const TELLING: [&str; 7] = [
+    "{% for c in ['g', 'h'] %}{% if vars.db.password[0] == c %}\nfirst-{{ c }}: 1{% endif %}{% endfor %}",
+    "{% for c in ['g', 'h'] %}{% if vars.db.password[0] != c %}\nnot-{{ c }}: 1{% endif %}{% endfor %}",
+    "a:{% for i in range(vars.db.pin) %}\n- 1{% endfor %}",
+    "a:{% for c in vars.db.password %}\n- 1{% endfor %}",
+    "{% set unused = dict(hunter2=1) %}a: {{ dict(**{vars.db.password: 1}) }}",
+    "{% if vars.db.password > 'g' %}\nlate: 1{% endif %}\nother: 2",
+    "a: {{ {'b': 1} if vars.db.pin == 7 else 1 }}",
+];
+
+#[test]
+fn keys_that_a_secret_decides_are_published_and_never_shown() {
+    for template in TELLING {
+        let (project, spec) = templated(template);
+        let spec = format!("{{{spec}}}");
+        assert!(project.values(&spec).as_object().is_some_and(|it| !it.is_empty()), "{template}");
+        let message = project.render(&spec, &["--secrets=mask"]).error();
+        assert_contains(&message, &["decides which keys"]);
+
+        let walled = spec.replace("template: true", "template: true, allowedPaths: [z]");
+        let message = project.render(&walled, &["--secrets=show"]).error();
+        assert!(!message.contains("first-h") && !message.contains("hunter2"), "{message}");
+    }
+}
+
+#[test]
+fn no_path_depends_on_keys_that_a_secret_decides() {
+    let variables = VARIABLES.replace("}}]", "}}, {GIT, template: true}]");
+    let layer = "GIT, optional: true, valuesFiles: ['{{ vars | length }}.yaml']";
+    let spec = format!("{{{variables}, layers: [{{{layer}}}]}}");
+    let (project, _) = templated("{% if vars.db.pin == 7 %}seven: 1{% endif %}");
+    project.refuses(&spec, &["may depend on a secret"]);
+    project.checkout.write("values.yaml", b"{% if vars.db.pin %}set: 1{% endif %}");
+    assert_eq!(project.values(&spec), json!({}));
+}
+
+#[test]
+fn a_tag_that_fails_on_a_stand_in_hides_no_keys() {
+    let template = "{% if vars.db.pin %}\na: {{ vars.db.pin | int + 1 }}\nb: x{{ vars.db.pin + 1 }}{% endif %}";
+    let (project, spec) = templated(template);
+    let masked = project.render(&format!("{{{spec}}}"), &["--secrets=mask"]).ok();
+    assert_eq!(yaml(&masked), json!({"a": "***", "b": "***"}));
+}
+
 #[test]
 fn only_a_secret_that_is_read_keeps_a_stack_from_a_config_map() {
     let (project, spec) = templated("a: {{ vars.db.host }}");

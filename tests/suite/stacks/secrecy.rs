@@ -68,3 +68,27 @@ fn a_config_map_output_refuses_secret_values() {
     assert!(!message.contains(CANARY));
     assert!(!ns.object("ConfigMap", "web-values").exists());
 }
+
+#[test]
+fn keys_that_a_secret_decides_reach_no_history_in_this_stack_or_the_next() {
+    let ns = Cluster::shared().namespace();
+    let _controller = ns.controller(&[]);
+    let template =
+        "{% if vars.pin == 1 %}\nwas-one: 1{% elif vars.pin == 2 %}\nwas-two: 1{% endif %}";
+    ns.config_map("template", &[("values.yaml", template)]);
+    let first = ns.stack(
+        "first",
+        "{variables: [{sourceRef: {kind: Secret, name: pin}}], \
+          layers: [{sourceRef: {kind: ConfigMap, name: template}, template: true}]}",
+    );
+    let next = ns.stack("next", "layers: [{sourceRef: {kind: Secret, name: first-values}}]");
+    for (pin, values) in [(1, json!({"was-one": 1})), (2, json!({"was-two": 1})), (3, json!({}))] {
+        ns.secret("pin", &[("values.yaml", &format!("pin: {pin}"))]);
+        next.until_values(values);
+    }
+    for stack in [first, next] {
+        until("three changes", || stack.status()["history"][2].is_object());
+        assert!(!stack.status().to_string().contains("was-"), "{}", stack.status());
+    }
+    assert!(!json!(ns.list("Event")).to_string().contains("was-"));
+}
