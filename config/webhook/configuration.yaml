@@ -44,3 +44,21 @@ webhooks:
               c.type == 'Reconciling' && c.reason == 'Progressing' &&
               type(c.message) == string && c.message.startsWith('Running health checks'))
           ) == [false, true]
+  - name: charts.valfold.dev
+    admissionReviewVersions: [v1]
+    clientConfig:
+      service: {name: valfold-webhook, namespace: flux-system}
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    sideEffects: NoneOnDryRun
+    rules:
+      - apiGroups: [source.toolkit.fluxcd.io]
+        apiVersions: [v1]
+        resources: [ocirepositories, ocirepositories/status, helmcharts, helmcharts/status, externalartifacts/status]
+        operations: [UPDATE]
+    matchConditions:
+      - name: a-new-artifact-or-a-dry-run-of-an-edit
+        expression: >-
+          request.?dryRun.orValue(false)
+            ? request.?options.?fieldManager.orValue('') == 'kustomize-controller' && object.spec != oldObject.spec
+            : object.?status.?artifact.?digest.orValue('') != oldObject.?status.?artifact.?digest.orValue('')

@@ -14,7 +14,7 @@ use crate::plan::pause::{self, Admission};
 use crate::plan::progress::Progress;
 use crate::plan::release::Release;
 use crate::plan::source::{GeneratorState, SourceState};
-use crate::plan::{Cluster, Flux, facts};
+use crate::plan::{Cluster, Flux, facts, parent};
 use crate::scenario::{Kustomization, Source, Values};
 use crate::stacks::{Pass, StackMemory, Wake};
 use crate::world::{Blind, Event, World};
@@ -34,6 +34,8 @@ pub struct Controller {
     pub password: u8,
     /// The download of a source's artifact for a commit ends then.
     pub downloads: BTreeMap<(usize, usize), Instant>,
+    /// The webhook first saw a release's next chart then.
+    pub incoming: BTreeMap<usize, Instant>,
     pub stacks: Vec<StackMemory>,
     pub pass: Option<Pass>,
     pub is_scheduled: bool,
@@ -115,6 +117,11 @@ impl Cluster for View<'_> {
 
     fn applied_by(&self, _: &ObjectId) -> Option<ObjectId> {
         None
+    }
+
+    fn is_incoming(&self, chart: &ObjectId) -> bool {
+        let announced = self.world.controller.incoming.get(&number(chart));
+        announced.zip(self.source(chart)).is_some_and(|(at, it)| it.recent[0].arrived_at < *at)
     }
 
     fn chart_version(&self, _: &ObjectId, digest: &str, path: &str) -> Option<String> {
@@ -360,14 +367,50 @@ impl World<'_> {
         new
     }
 
+    fn is_up_to_date(&self, stack: usize) -> bool {
+        let source = self.scenario.stacks[stack].source;
+        let mut downloads = self.controller.downloads.range((source, 0)..(source + 1, 0));
+        !self.controller.stacks[stack].is_outstanding && downloads.all(|(_, at)| *at <= self.now)
+    }
+
+    /// Whether a dry run of an edit is shown as no change. It is `None` while that is held.
+    pub fn is_left_to_next_run(&mut self, at: usize) -> Option<bool> {
+        let applier = self.scenario.releases[at].applier;
+        let is_checked = facts::is_checked(&self.view(), &self.controller.releases[&at].0);
+        if !is_checked || self.manifests.blind == Some(Blind::ReplacedRuns) {
+            return Some(false);
+        }
+        self.confirm((Kind::Kustomization, applier), self.now);
+        let child = &self.controller.kustomizations[&applier];
+        let is_held = self.is_leading() && parent::may_edit(&self.view(), child, self.now);
+        (!is_held).then(|| child.runs_earlier_spec())
+    }
+
+    pub fn edits(&self, at: usize, commit: usize) -> bool {
+        self.admission(at, commit) == Admission::PauseEdit
+    }
+
+    /// Whether the status with a new chart may be written. `is_first` if its review has just begun.
+    pub fn admits_chart(&mut self, at: usize, is_first: bool, may_hold: bool) -> bool {
+        let stacks = &self.scenario.releases[at].stacks;
+        if !self.is_leading() || self.manifests.blind == Some(Blind::Charts) {
+            self.judge.unjudged_chart[at] = !self.is_leading();
+            return true;
+        }
+        if is_first {
+            let now = self.tick();
+            self.controller.incoming.insert(at, now);
+            stacks.iter().for_each(|stack| self.wake(*stack, Wake::Input));
+        }
+        let is_judged = self.controller.releases[&at].1.is_paused
+            || stacks.iter().all(|stack| self.is_up_to_date(*stack));
+        self.judge.unjudged_chart[at] |= !is_judged && !may_hold;
+        is_judged || !may_hold
+    }
+
     pub fn admits_dry_run(&mut self, at: usize, commit: usize, may_hold: bool) -> bool {
         let (view, release) = (self.view(), &self.controller.releases[&at].0);
-        let is_up_to_date = |stack: &usize| {
-            let source = self.scenario.stacks[*stack].source;
-            let mut downloads = self.controller.downloads.range((source, 0)..(source + 1, 0));
-            !self.controller.stacks[*stack].is_outstanding
-                && downloads.all(|(_, at)| *at <= self.now)
-        };
+        let is_up_to_date = |stack: &usize| self.is_up_to_date(*stack);
         let is_judged = !facts::is_checked(&view, release)
             || (facts::knows_commit(&view, release, &view.stacks_of(release))
                 && self.scenario.releases[at].stacks.iter().all(is_up_to_date))

@@ -3,6 +3,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
+use fastrand::Rng;
+
 use crate::objects::{
     Change, ChartObject, KustomizationObject, Ready, ReleaseObject, StackObject, Step,
 };
@@ -37,9 +39,20 @@ struct Run {
 enum Task {
     Record(Step),
     DryRun(usize),
+    DryRunTag(usize),
     Apply(Object),
     Check,
     Finish(Ready),
+}
+
+impl Run {
+    /// It goes anywhere among the other writes, which follow all dry runs.
+    fn add_write(&mut self, object: Object, rng: &mut Rng) {
+        let is_dry = |it: &&Task| matches!(it, Task::DryRun(_) | Task::DryRunTag(_));
+        let first = self.tasks.iter().take_while(is_dry).count();
+        let count = self.tasks.iter().filter(|it| matches!(it, Task::Apply(_))).count();
+        self.tasks.insert(first + rng.usize(..=count), Task::Apply(object));
+    }
 }
 
 impl Kustomize {
@@ -151,6 +164,9 @@ impl World<'_> {
     }
 
     pub fn build_chart(&mut self, at: usize) {
+        if self.built.contains_key(&at) {
+            return self.soon(50, Event::BuildChart(at));
+        }
         let old = self.charts[at];
         let mut new =
             ChartObject { observed_generation: old.generation, version: old.wanted, ..old };
@@ -159,9 +175,24 @@ impl World<'_> {
             new.version = self.scenario.commits[new.built_from].charts[at];
         }
         if new != old {
-            self.write(Change::Chart(at, new));
-            self.soon(20, Event::Reconcile(at));
+            self.built.insert(at, (new, self.now));
+            self.store_chart(at, true);
         }
+    }
+
+    pub fn store_chart(&mut self, at: usize, is_first: bool) {
+        let ((new, since), old) = (self.built[&at], self.charts[at]);
+        let is_reviewed =
+            new.version != old.version && self.scenario.releases[at].chart != Chart::Inline;
+        if is_reviewed && !self.admits_chart(at, is_first, self.now < since + WEBHOOK_HOLD) {
+            return self.after(WEBHOOK_POLL, Event::StoreChart(at));
+        }
+        self.built.remove(&at);
+        self.write(Change::Chart(
+            at,
+            ChartObject { generation: old.generation, wanted: old.wanted, ..new },
+        ));
+        self.soon(20, Event::Reconcile(at));
     }
 }
 
@@ -223,10 +254,10 @@ impl World<'_> {
         self.rng.shuffle(&mut objects);
         tasks.push(Task::Record(Step::Applying));
         for object in objects {
-            tasks.push(if let Object::Release(it) = object {
-                Task::DryRun(it)
-            } else {
-                Task::Apply(object)
+            tasks.push(match object {
+                Object::Release(it) => Task::DryRun(it),
+                Object::Tag(it) => Task::DryRunTag(it),
+                _ => Task::Apply(object),
             });
         }
         // All dry runs come before the first write.
@@ -263,16 +294,27 @@ impl World<'_> {
             Task::DryRun(release) if !self.admits_dry_run(release, run.commit, may_hold) => {
                 again = Some(WEBHOOK_POLL)
             }
-            Task::DryRun(release) if self.admit(release, run.commit) != self.releases[release] => {
-                let writes =
-                    run.tasks.iter().position(|it| !matches!(it, Task::DryRun(_))).unwrap_or(0);
-                let count = run.tasks.iter().filter(|it| matches!(it, Task::Apply(_))).count();
-                run.tasks.insert(
-                    writes + self.rng.usize(..=count),
-                    Task::Apply(Object::Release(release)),
-                );
+            Task::DryRun(it) | Task::DryRunTag(it) => {
+                let (object, is_edit) = match task {
+                    Task::DryRun(_) => (Object::Release(it), self.edits(it, run.commit)),
+                    _ => (
+                        Object::Tag(it),
+                        self.scenario.commits[run.commit].charts[it] != self.charts[it].wanted,
+                    ),
+                };
+                let differs = match is_edit {
+                    true => self.is_left_to_next_run(it).map(|is_left| !is_left),
+                    false => Some(
+                        object == Object::Release(it)
+                            && self.admit(it, run.commit) != self.releases[it],
+                    ),
+                };
+                match differs {
+                    None => again = Some(WEBHOOK_POLL),
+                    Some(true) => run.add_write(object, &mut self.rng),
+                    Some(false) => {}
+                }
             }
-            Task::DryRun(_) => {}
             Task::Apply(object) => self.apply(object, &run),
             Task::Check if self.checks_pass(at) => {
                 self.judge_checks(at, run.commit, run.generation)

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::controller::number;
 use crate::flux::Installed;
-use crate::plan::group::Observed;
+use crate::plan::group::{self, Checks, Observed};
 use crate::plan::release::Release;
 use crate::scenario::{BROKEN, Chart, PASSWORD, Place, SHARED, Scenario, Source};
 use crate::world::World;
@@ -29,8 +29,6 @@ pub enum Fault {
 pub enum Excuse {
     /// valfold said that it stopped waiting under a health check.
     GivenUp,
-    /// The values were one commit's, and the chart changes outside the release.
-    ChartOutside,
     /// A writer depends on the release's health, so that plain Flux would take two steps too.
     DependentWriter,
     /// The webhook had no leader to ask, or its two seconds ran out.
@@ -47,6 +45,8 @@ pub enum Excuse {
     OtherWriter,
     /// The check was for a commit or a spec that had been replaced.
     Outdated,
+    /// A chart in Git moved on while a Kustomization could not build, as it does in plain Flux.
+    BrokenWriter,
     /// valfold restarted while a writer was stuck at a commit whose artifact is gone.
     ArtifactLost,
 }
@@ -70,6 +70,9 @@ pub struct Judge {
     awaited_edit: Vec<bool>,
     overtook_source: Vec<bool>,
     pub unjudged: Vec<bool>,
+    pub unjudged_chart: Vec<bool>,
+    /// A new chart came while valfold saw a health check of an earlier commit.
+    chart_met_check: Vec<bool>,
     pub unseen: Vec<bool>,
     pub is_overtaken: bool,
     pub is_untraced: bool,
@@ -90,6 +93,8 @@ impl Judge {
             awaited_edit: vec![false; count],
             overtook_source: vec![false; count],
             unjudged: vec![false; scenario.kustomizations.len()],
+            unjudged_chart: vec![false; count],
+            chart_met_check: vec![false; count],
             unseen: vec![false; scenario.kustomizations.len()],
             is_overtaken: false,
             is_untraced: false,
@@ -143,7 +148,9 @@ impl World<'_> {
 
     pub fn judge_plan(&mut self, releases: &[Arc<Release>], observed: &Observed) {
         self.judge.outcome.has_given_up |= observed.rest.given_up.is_some();
-        for release in releases {
+        for (release, facts) in releases.iter().zip(&observed.releases) {
+            self.judge.chart_met_check[number(&release.id)] |=
+                facts.chart != group::Chart::Same && facts.checks == Checks::Outdated;
             self.judge.given_up[number(&release.id)] |= observed.rest.given_up.is_some();
         }
     }
@@ -194,7 +201,14 @@ impl World<'_> {
             (later().next(), later().find(|it| scenario.commits[*it].charts[at] == chart));
         let is_outside = scenario.releases[at].chart != Chart::Inline;
         if exact.is_none() {
-            self.report(Fault::Mix, at, &[(Excuse::ChartOutside, alike.is_some() && is_outside)]);
+            let is_broken = scenario.commits[..=self.head].iter().any(|it| it.broken.is_some());
+            let is_from_git = scenario.releases[at].chart == Chart::InRepository && alike.is_some();
+            let excuses = [
+                (Excuse::Unjudged, is_outside && self.judge.unjudged_chart[at]),
+                (Excuse::Outdated, is_from_git && self.judge.chart_met_check[at]),
+                (Excuse::BrokenWriter, is_from_git && is_broken),
+            ];
+            self.report(Fault::Mix, at, &excuses);
         }
         let Some(commit) = alike else { return };
         self.judge.reached[at] = commit;
@@ -274,7 +288,12 @@ impl World<'_> {
             if !is_at_rest {
                 self.report(Fault::Restless, at, &[]);
             } else if object.is_paused && !may_wait {
-                self.report(Fault::StaysPaused, at, &[]);
+                // It waits for an interval, which the run does not play.
+                self.report(
+                    Fault::StaysPaused,
+                    at,
+                    &[(Excuse::Overtaken, self.judge.is_overtaken)],
+                );
             } else if is_sound && !is_current {
                 self.report(Fault::Behind, at, &[]);
             } else if installed.values[PASSWORD] != self.password && !is_stopped {

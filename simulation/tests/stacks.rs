@@ -17,6 +17,7 @@ use crate::plan::release::Release;
 use crate::plan::rest::{self, EditCommits, ReadSource, Rest, Survey};
 use crate::plan::settle::Unsettled;
 use crate::plan::source::Record;
+use crate::plan::survey::chart_moves;
 use crate::plan::vanished::Gone;
 use crate::plan::writers::Applied;
 use crate::scenario::{Place, Values, merge};
@@ -294,7 +295,9 @@ impl World<'_> {
                 self.scenario.releases[release].stacks.iter().all(|it| readers(it) >= readers(&own))
             };
             let waiting = self.scenario.readers(own).filter(|it| {
-                self.is_untold(*it, own) || (self.controller.releases[it].1.is_paused && leads(*it))
+                let release = &self.controller.releases[it].0;
+                self.is_untold(*it, own)
+                    || ((release.is_paused() || chart_moves(&self.view(), release)) && leads(*it))
             });
             let releases: BTreeSet<_> =
                 changing.flat_map(|it| self.scenario.readers(it.at)).chain(waiting).collect();

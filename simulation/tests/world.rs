@@ -26,6 +26,10 @@ pub enum Blind {
     Edits,
     /// The webhook lets dry runs and health checks pass.
     DryRuns,
+    /// The webhook lets a chart's new artifact pass.
+    Charts,
+    /// The webhook lets a run edit a release with a spec that has been replaced.
+    ReplacedRuns,
     /// No source says what it is made from.
     Families,
     /// Kustomizations show no parent and no new generation.
@@ -46,6 +50,7 @@ pub enum Event {
     Fetch(usize),
     GeneratorStatus(usize, usize),
     BuildChart(usize),
+    StoreChart(usize),
     Enqueue(usize),
     Retry(usize),
     Work(usize),
@@ -83,6 +88,8 @@ pub struct World<'a> {
     /// These are the stacks' statuses.
     pub statuses: Vec<Published>,
 
+    /// These charts have been built, and the webhook has held their status since then.
+    pub built: BTreeMap<usize, (ChartObject, Instant)>,
     pub kustomize: Kustomize,
     pub helm: Helm,
     pub controller: Controller,
@@ -167,6 +174,7 @@ impl<'a> World<'a> {
             password: 1,
             outputs: Vec::new(),
             statuses: Vec::new(),
+            built: BTreeMap::new(),
             kustomize: Kustomize::new(scenario),
             helm: Helm::new(scenario),
             controller: Controller::default(),
@@ -206,6 +214,7 @@ impl<'a> World<'a> {
             Event::Fetch(at) => self.fetch(at),
             Event::GeneratorStatus(cut, commit) => self.record_cut(cut, commit),
             Event::BuildChart(at) => self.build_chart(at),
+            Event::StoreChart(at) => self.store_chart(at, false),
             Event::Enqueue(at) => self.enqueue(at),
             Event::Retry(at) => self.retry(at),
             Event::Work(at) => self.work(at),

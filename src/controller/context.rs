@@ -3,6 +3,7 @@
 use std::sync::{Arc, OnceLock};
 
 use super::events::Recorder;
+use super::incoming::IncomingCharts;
 use super::index::Index;
 use super::metrics::Metrics;
 use super::options::Options;
@@ -30,6 +31,7 @@ pub struct Context {
     pub events: Recorder,
     pub metrics: Metrics,
     pub webhook: Webhook,
+    pub incoming: IncomingCharts,
     pub leadership: OnceLock<Leadership>,
 }
 
@@ -63,6 +65,7 @@ impl Context {
             events: Recorder::new(api.client().clone(), options.events_addr.clone()),
             metrics: Metrics::default(),
             webhook: Webhook::new(&options.webhook),
+            incoming: IncomingCharts::default(),
             leadership: OnceLock::new(),
             options,
             namespace,

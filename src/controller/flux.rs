@@ -177,6 +177,10 @@ impl Cluster for FluxView<'_> {
         flux::applied_by(&*graph::watched(self.cx, input)?)
     }
 
+    fn is_incoming(&self, chart: &ObjectId) -> bool {
+        self.source(chart).is_some_and(|it| self.cx.incoming.has(chart, &it))
+    }
+
     fn chart_version(&self, source: &ObjectId, digest: &str, path: &str) -> Option<String> {
         let path = Pattern::new(&format!("{path}/Chart.yaml")).ok()?;
         let files = self.cx.watches.artifacts.files(source, digest, std::slice::from_ref(&path))?;

@@ -8,6 +8,7 @@ mod events;
 mod flux;
 mod graph;
 mod heavy;
+mod incoming;
 mod index;
 mod inputs;
 mod logging;

@@ -6,9 +6,10 @@ use std::time::Instant;
 use super::group::{Chart, Checks, ReleaseFacts};
 use super::release::Release;
 use super::rest::{Check, Survey};
+use super::source::SourceState;
 use super::writers::{self, Writer};
 use super::{Cluster, order, source, survey};
-use crate::api::ObjectId;
+use crate::api::{ObjectId, flux};
 
 /// One stack of a group, as its releases see it.
 pub struct Feed<'a> {
@@ -60,6 +61,8 @@ pub fn releases(
             has_commit || facts.is_paused || survey::chart_moves(cluster, release),
         );
         facts.chart = chart.unwrap_or_default();
+        facts.chart_is_ahead =
+            facts.chart != Chart::Same && survey.lacks_commit_of_chart(cluster, release);
         let started_at =
             facts.may_pause.then(|| add_checks(cluster, release, &mut facts)).flatten();
         if let Some(started_at) = started_at.filter(|_| facts.is_paused) {
@@ -139,4 +142,17 @@ pub fn values_will_change(cluster: &impl Cluster, release: &Release, stacks: &[O
             || it.applied != it.object.status.last_applied_revision
     });
     is_new && stacks.iter().any(|id| cluster.progress(id).is_some_and(|it| it.is_pending))
+}
+
+/// Gives the releases for which a commit can change the chart at `id` without an edit of the release.
+pub fn chart_users(cluster: &impl Cluster, id: &ObjectId) -> Vec<Arc<Release>> {
+    let follows_commits = |it: &SourceState| {
+        id.kind != "HelmChart" || it.parent().is_some() || flux::applied_by(&it.meta).is_some()
+    };
+    if !cluster.source(id).is_some_and(|it| follows_commits(&it)) {
+        return Vec::new();
+    }
+    let mut users = cluster.find_releases(|it| it.chart_source().as_ref() == Some(id));
+    users.retain(|it| !it.spec.suspend && cluster.may_pause(it));
+    users
 }

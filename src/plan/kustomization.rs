@@ -178,6 +178,19 @@ impl KustomizationState {
             && !self.object.spec.suspend
     }
 
+    /// Whether the run that is applying began with a spec that has since been replaced.
+    pub fn runs_earlier_spec(&self) -> bool {
+        let earlier = 1..self.object.metadata.generation;
+        self.is_applying()
+            && !self.object.spec.suspend
+            && self.progress().is_some_and(|it| earlier.contains(&it.observed_generation))
+    }
+
+    /// Gives the time at which the run that is applying began.
+    pub fn applying_since(&self) -> Option<Instant> {
+        self.unfinished.filter(|_| self.is_applying()).map(|it| it.last_started_at)
+    }
+
     /// Whether an edit that was seen at `edited_at` may be part of a run that has not finished.
     pub fn may_have_made(&self, edited_at: Instant) -> bool {
         let is_open =

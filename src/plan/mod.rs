@@ -10,6 +10,7 @@ pub mod header;
 pub mod kustomization;
 pub mod order;
 pub mod output;
+pub mod parent;
 pub mod pause;
 pub mod progress;
 pub mod release;
@@ -53,6 +54,8 @@ pub trait Cluster: Flux {
     fn awaits_pass(&self, stack: &ObjectId) -> bool;
     /// Gives the Kustomization that applies an entry of `valuesFrom`.
     fn applied_by(&self, input: &ObjectId) -> Option<ObjectId>;
+    /// Whether the webhook has seen a new artifact of the chart's source that the watch has yet to show.
+    fn is_incoming(&self, chart: &ObjectId) -> bool;
     /// Gives the version of the chart at `path` in an artifact, if that has been downloaded.
     fn chart_version(&self, source: &ObjectId, digest: &str, path: &str) -> Option<String>;
 }

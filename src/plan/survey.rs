@@ -5,7 +5,7 @@ use std::time::Instant;
 use super::group::Chart;
 use super::release::Release;
 use super::rest::{ReadSource, Survey};
-use super::source::{Record, SourceState};
+use super::source::{self, Record, SourceState, Version};
 use super::writers::{Applied, Producer};
 use super::{Cluster, Flux};
 use crate::api::flux::{self, Artifact};
@@ -90,13 +90,35 @@ impl Survey {
             is_incidental: true,
         }));
         let is_building = !newest.parents.is_empty() && !chart.fails() && !chart.spec.suspend;
+        let is_incoming = cluster.is_incoming(&id);
         if is_building {
             self.producers.push(Producer { id, revisions: newest.parents.clone(), edited_at });
         }
         if is_new {
             return Some(Chart::Changed);
         }
-        (matters && is_building && will_rebuild(cluster, &chart)?).then_some(Chart::AboutToChange)
+        (matters && (is_incoming || (is_building && will_rebuild(cluster, &chart)?)))
+            .then_some(Chart::AboutToChange)
+    }
+}
+
+impl Survey {
+    /// Whether the release's chart is built from a commit that the stacks or their writers have yet to fetch.
+    pub(super) fn lacks_commit_of_chart(&self, flux: &impl Flux, release: &Release) -> bool {
+        let parent = release.chart_source().and_then(|id| flux.source(&id)?.parent());
+        let newest = parent.and_then(|id| source::versions(flux, &id).into_iter().next());
+        let Some(Version { commits, .. }) = newest else { return false };
+        let lacks = |id: &ObjectId, read: Option<&Artifact>| {
+            let mut versions = source::versions(flux, id);
+            let is_read =
+                |it: &Version| read.is_none_or(|read| source::is_same(&it.record.artifact, read));
+            versions.drain(..versions.iter().position(is_read).unwrap_or(0));
+            flux.source(id).is_some_and(|it| !it.spec.suspend && !it.fails())
+                && !commits.iter().all(|commit| source::has_reached(&versions, commit))
+        };
+        let mut writers = self.objects.iter().filter_map(|it| flux.kustomization(&it.by));
+        self.sources.iter().any(|it| lacks(&it.id, Some(&it.newest)))
+            || writers.any(|it| lacks(&it.source(), None))
     }
 }
 
@@ -115,9 +137,11 @@ fn will_rebuild(cluster: &impl Cluster, chart: &SourceState) -> Option<bool> {
 
 /// Whether a release's chart is changing, or about to, without an edit of the release.
 pub fn chart_moves(cluster: &impl Cluster, release: &Release) -> bool {
-    let chart = release.chart_source().and_then(|id| cluster.source(&id));
-    chart.is_some_and(|it| {
-        release.has_new_chart(&it) || (!it.fails() && will_rebuild(cluster, &it) == Some(true))
+    let chart = release.chart_source().and_then(|id| Some((cluster.source(&id)?, id)));
+    chart.is_some_and(|(it, id)| {
+        release.has_new_chart(&it)
+            || cluster.is_incoming(&id)
+            || (!it.fails() && will_rebuild(cluster, &it) == Some(true))
     }) && !release.spec.suspend
         && cluster.may_pause(release)
 }

@@ -39,6 +39,8 @@ pub struct Writer {
     repositories: HashSet<u64>,
     /// Its source has an artifact that it has not applied.
     pub has_more: bool,
+    /// It has just applied an artifact whose commit no watch has shown yet.
+    pub is_untraced: bool,
 }
 
 impl Writer {
@@ -74,6 +76,7 @@ impl Writer {
             reached,
             repositories,
             has_more: false,
+            is_untraced: false,
         }
     }
 
@@ -121,6 +124,8 @@ impl Writer {
         let is_applied = |it: &&Version| {
             applied.is_some_and(|applied| source::is_same(&it.record.artifact, &applied.artifact))
         };
+        let has_moved = run.is_some_and(|run| !run.earlier.is_empty() && !revision.is_empty());
+        self.is_untraced |= has_moved && !versions.is_empty() && named.clone().next().is_none();
         let current: Vec<_> = match applied {
             Some(_) => {
                 versions.iter().filter(is_applied).flat_map(|it| it.commits.clone()).collect()

@@ -89,6 +89,8 @@ pub struct ReleaseFacts {
     /// It has not been told of one of its outputs.
     pub is_untold: bool,
     pub chart: Chart,
+    /// The new chart is of a commit that the other sources lack, so nothing tells what else it changes.
+    pub chart_is_ahead: bool,
     pub checks: Checks,
     /// A release that it depends on has yet to take its own new values.
     pub dependency_hold: Option<Hold>,

@@ -7,7 +7,7 @@ use super::{
     may_be_half_way,
 };
 use crate::plan::Hold;
-use crate::plan::rest::LONGEST_WAIT_UNDER_CHECK;
+use crate::plan::rest::{LONGEST_WAIT_UNDER_CHECK, WAITING_FOR_SOURCE};
 
 impl Draft<'_> {
     /// Says what each release must come after. Outputs wait only if no release may have them yet.
@@ -139,10 +139,13 @@ impl<'a> Case<'a> {
 
     fn chart_lacks_values(&self) -> bool {
         // A run that is still to come may edit a stack or a layer, and the chart would be there first.
-        let may_change = self.is_pending || self.observed.rest.awaits_run;
+        let rest = &self.observed.rest;
+        let lacks_files = rest.unrest().is_some_and(|it| it.reason == WAITING_FOR_SOURCE);
+        let may_change =
+            self.is_pending || rest.awaits_run || lacks_files || self.release.chart_is_ahead;
         match self.release.chart {
             Chart::Same => false,
-            Chart::AboutToChange => may_change && !self.release.checks.have_begun(),
+            Chart::AboutToChange => may_change && self.release.checks != Checks::Outdated,
             Chart::Changed => !self.is_in_step && may_change,
         }
     }

@@ -8,6 +8,7 @@ use super::{
 };
 use crate::api::Failure;
 use crate::plan::Hold;
+use crate::plan::rest::WAITING_FOR_SOURCE;
 use crate::plan::vanished::Gone;
 
 /// An upstream that is stuck, on a download say, holds others back no longer than this.
@@ -78,7 +79,7 @@ impl Draft<'_> {
         stack.pinned.as_ref().map(|pinned| (Which::Pinned, pinned)).ok_or_else(|| {
             let known = rest.blocked.iter().chain(&rest.behind).chain(&stack.download_hold).next();
             known.cloned().unwrap_or_else(|| Hold {
-                reason: "WaitingForSource",
+                reason: WAITING_FOR_SOURCE,
                 message: "waiting for the artifact that Flux has applied".into(),
             })
         })

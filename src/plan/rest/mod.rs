@@ -14,6 +14,8 @@ use crate::api::{ObjectId, names};
 /// A health check occupies one of kustomize-controller's workers, perhaps the one that a writer needs.
 pub const LONGEST_WAIT_UNDER_CHECK: Duration = Duration::from_secs(10);
 
+pub const WAITING_FOR_SOURCE: &str = "WaitingForSource";
+
 /// An artifact that comes during a pass, or downloads late, wakes only the stacks whose files it changes.
 const SOURCE_POLL: Duration = Duration::from_secs(2);
 
@@ -106,8 +108,23 @@ impl Rest {
 #[derive(Debug, Clone, Default)]
 pub struct EditCommits(HashMap<ObjectId, (Instant, Vec<Commit>)>);
 
+impl EditCommits {
+    /// An edit that came with a parent's variables stays of that parent's commit while its writer moves on.
+    fn recall_parents(&self, writers: &mut [Writer]) {
+        let known_at = |id: &ObjectId| self.0.get(id).map(|(at, _)| *at);
+        let editors =
+            writers.iter().filter(|it| it.edited_at.is_some() && it.edited_at == known_at(&it.id));
+        let parents: Vec<_> =
+            editors.filter_map(|it| it.kustomization.as_ref()?.parent()).collect();
+        for parent in writers.iter_mut().filter(|it| parents.contains(&it.id)) {
+            parent.edited_at = parent.edited_at.or(known_at(&parent.id));
+        }
+    }
+}
+
 pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Instant) -> Rest {
     let mut writers = writers::find(flux, &survey.objects, &survey.producers, &survey.guarded);
+    known.recall_parents(&mut writers.awaited);
     let rest = judge(flux, survey, &writers, known, now);
     let Some(check) = survey.check.filter(|check| !rest.is_clean() && !check.may_be_skipped) else {
         return rest;
@@ -297,12 +314,16 @@ fn judge(
     let mut blocked = objection.map(newest).or(untraced);
     for (writer, edited_at) in writers.awaited.iter().filter_map(|it| Some((it, it.edited_at?))) {
         let unfinished = writer.kustomization.as_ref().filter(|it| it.may_have_made(edited_at));
+        let untraced = writer.kustomization.as_ref().filter(|_| writer.is_untraced);
         let hold = match unfinished.filter(|_| !known.0.contains_key(&writer.id)) {
             Some(state) => Some(judge.hold(
                 writer,
                 &state.object.status.last_attempted_revision,
                 &state.source(),
             )),
+            None if let Some(state) = untraced => {
+                Some(judge.source_hold(&state.source(), &state.applied))
+            }
             None => {
                 let (_, commits) =
                     known.0.entry(writer.id.clone()).or_insert((edited_at, Vec::new()));
@@ -439,7 +460,7 @@ impl Judge<'_> {
             names::KUSTOMIZATION => ("WaitingForKustomization", "apply"),
             names::VALUE_STACK_SET => ("WaitingForSet", "apply"),
             names::VALUE_STACK => ("WaitingForStack", "publish"),
-            _ => ("WaitingForSource", "build"),
+            _ => (WAITING_FOR_SOURCE, "build"),
         };
         let spec = if writer.has_new_spec() { " with its new spec" } else { "" };
         Hold { reason, message: format!("waiting for {id} to {verb} {revision} of {source}{spec}") }
@@ -447,13 +468,13 @@ impl Judge<'_> {
 
     fn source_hold(&self, source: &ObjectId, revision: &str) -> Hold {
         let message = format!("waiting for {} to fetch {revision}", source.seen_from(self.home));
-        Hold { reason: "WaitingForSource", message }
+        Hold { reason: WAITING_FOR_SOURCE, message }
     }
 }
 
 pub fn download_hold(source: &str, revision: &str) -> Hold {
     Hold {
-        reason: "WaitingForSource",
+        reason: WAITING_FOR_SOURCE,
         message: format!("waiting for the download of {revision} of {source}"),
     }
 }
