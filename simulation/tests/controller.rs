@@ -8,14 +8,16 @@ use std::time::{Duration, Instant};
 use serde_json::json;
 
 use crate::api::{ObjectId, names};
-use crate::objects::{Change, Key, Kind, KustomizationObject, ReleaseObject, StackObject, key_of};
+use crate::objects::{
+    Change, Key, Kind, KustomizationObject, Ready, ReleaseObject, StackObject, key_of,
+};
 use crate::plan::kustomization::KustomizationState;
 use crate::plan::pause::{self, Admission};
 use crate::plan::progress::Progress;
 use crate::plan::release::Release;
 use crate::plan::source::{GeneratorState, SourceState};
 use crate::plan::{Cluster, Flux, facts, parent};
-use crate::scenario::{Kustomization, Source, Values};
+use crate::scenario::{Chart, Kustomization, Source, Values};
 use crate::stacks::{Pass, StackMemory, Wake};
 use crate::world::{Blind, Event, World};
 
@@ -151,6 +153,9 @@ impl World<'_> {
         });
         self.judge.is_untraced |=
             self.generator.is_some_and(|(_, commit)| commit != self.sources[0]);
+        for (at, it) in self.kustomizations.iter().enumerate() {
+            self.judge.unjudged[at] |= it.ready.0 == Ready::Progressing;
+        }
         let stacks = (0..self.stacks.len())
             .map(|at| StackMemory::new(self.manifests.id((Kind::Stack, at)), self.now));
         self.controller = Controller {
@@ -400,6 +405,9 @@ impl World<'_> {
         if is_first {
             let now = self.tick();
             self.controller.incoming.insert(at, now);
+            if self.scenario.releases[at].chart == Chart::InRepository {
+                self.confirm((Kind::Source, 0), now);
+            }
             stacks.iter().for_each(|stack| self.wake(*stack, Wake::Input));
         }
         let is_judged = self.controller.releases[&at].1.is_paused

@@ -3,7 +3,9 @@
 use fastrand::Rng;
 
 use crate::judge::{Excuse, Fault};
-use crate::scenario::{BROKEN, Commit, Kustomization, Place, Release, Scenario, Source, Stack};
+use crate::scenario::{
+    BROKEN, Chart, Commit, Kustomization, Place, Release, Scenario, Source, Stack,
+};
 use crate::world::{self, Blind};
 
 const RUNS: u64 = 200;
@@ -15,7 +17,9 @@ fn needs(guard: Blind, fault: Fault, scenario: Scenario) {
         let outcome = play(None, seed);
         assert_eq!(outcome.fault, None, "seed {seed}");
         assert!(
-            outcome.excused.iter().all(|it| it.0 != Fault::Mix || it.1 == Excuse::Overtaken),
+            outcome.excused.iter().all(
+                |it| it.0 != Fault::Mix || matches!(it.1, Excuse::Overtaken | Excuse::Unjudged)
+            ),
             "seed {seed}"
         );
     }
@@ -162,4 +166,37 @@ fn a_stacks_kustomization_depends_on_the_releases_health() {
     let scenario = scenario.commit(|it| it.shared = 2);
     let is_slow = |blind| world::run(&scenario, blind, Rng::with_seed(0), false).has_given_up;
     assert!(!is_slow(None) && is_slow(Some(Blind::Dependencies)));
+}
+
+#[test]
+fn the_tag_of_a_chart_and_a_file_change() {
+    let scenario = layout(|it| it.releases[0].chart = Chart::Tagged);
+    needs(Blind::Charts, Fault::Mix, scenario.commit(bump_and_edit));
+}
+
+#[test]
+fn a_chart_in_the_repository_and_a_file_change() {
+    let scenario = layout(|it| it.releases[0].chart = Chart::InRepository);
+    needs(Blind::Charts, Fault::Mix, scenario.commit(bump_and_edit));
+}
+
+#[test]
+fn a_child_that_checks_health_edits_the_release_before_it_has_its_new_variables() {
+    let scenario = layout(|it| {
+        it.kustomizations.push(Kustomization {
+            parent: Some(0),
+            wait: true,
+            ..Kustomization::default()
+        });
+        it.stacks[0] =
+            Stack { applier: 1, object_applier: 1, is_substituted: true, ..it.stacks[0] };
+        it.releases[0].applier = 1;
+    });
+    let scenario = scenario.commit(|it| (it.charts[0], it.names[0], it.keys[0][0].1) = (2, 2, 2));
+    let gave_up = |blind| {
+        let play = |seed| world::run(&scenario, blind, Rng::with_seed(seed), false);
+        (0..RUNS).filter(|seed| play(*seed).has_given_up).count()
+    };
+    // A parent that takes over two seconds is not waited for.
+    assert!(gave_up(None) * 5 < gave_up(Some(Blind::ReplacedRuns)));
 }

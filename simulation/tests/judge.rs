@@ -31,7 +31,7 @@ pub enum Excuse {
     GivenUp,
     /// A writer depends on the release's health, so that plain Flux would take two steps too.
     DependentWriter,
-    /// The webhook had no leader to ask, or its two seconds ran out.
+    /// The webhook had no leader to ask for some of a run, or its two seconds ran out.
     Unjudged,
     /// valfold decided before a watch, a source or a download had brought it the commit.
     Unseen,
@@ -219,7 +219,14 @@ impl World<'_> {
                     && !self.has_dependent_writer(it)
             })
         {
-            self.report(Fault::Order, at, &[(Excuse::Unseen, self.judge.overtook_source[at])]);
+            // Flux lets a Kustomization follow one whose check has passed too early.
+            let has_passed_early =
+                self.judge.outcome.excused.contains(&(Fault::Dishonest, Excuse::Unjudged));
+            let excuses = [
+                (Excuse::Unseen, self.judge.overtook_source[at]),
+                (Excuse::Unjudged, has_passed_early),
+            ];
+            self.report(Fault::Order, at, &excuses);
         }
     }
 

@@ -106,6 +106,11 @@ async fn hold_chart(cx: &Context, chart: &ObjectId) {
         return;
     }
     cx.incoming.announce(chart);
+    // The chart may be of a commit that the watch has yet to show.
+    if let Some(parent) = cx.watches.sources(&chart.kind).get(chart).and_then(|it| it.parent()) {
+        let read = cx.watches.sources(&parent.kind).read(&parent, Instant::now());
+        let _ = timeout(LONGEST_READ, read).await;
+    }
     let stacks: Vec<_> = releases.iter().flat_map(|it| all_stacks(cx, it)).collect();
     stacks.iter().for_each(|stack| cx.index.wake(stack, Wake::Input));
     let is_paused =

@@ -127,8 +127,11 @@ impl Writer {
         let has_moved = run.is_some_and(|run| !run.earlier.is_empty() && !revision.is_empty());
         self.is_untraced |= has_moved && !versions.is_empty() && named.clone().next().is_none();
         let current: Vec<_> = match applied {
+            // A revert brings an artifact back, and its edits belong to the later commits alone.
             Some(_) => {
-                versions.iter().filter(is_applied).flat_map(|it| it.commits.clone()).collect()
+                let latest =
+                    versions.iter().skip_while(|it| !is_applied(it)).take_while(is_applied);
+                latest.flat_map(|it| it.commits.clone()).collect()
             }
             None if named.count() > 0 => Vec::new(),
             None => source::commits_at(id, &versions, revision),
