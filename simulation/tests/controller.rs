@@ -15,10 +15,11 @@ use crate::plan::kustomization::KustomizationState;
 use crate::plan::pause::{self, Admission};
 use crate::plan::progress::Progress;
 use crate::plan::release::Release;
+use crate::plan::settle::Wake;
 use crate::plan::source::{GeneratorState, SourceState};
 use crate::plan::{Cluster, Flux, facts, parent};
 use crate::scenario::{Chart, Kustomization, Source, Values};
-use crate::stacks::{Pass, StackMemory, Wake};
+use crate::stacks::{Pass, StackMemory};
 use crate::world::{Blind, Event, World};
 
 /// A crash loses all of this.

@@ -15,7 +15,7 @@ use crate::plan::group::{
 use crate::plan::progress::Progress;
 use crate::plan::release::Release;
 use crate::plan::rest::{self, EditCommits, ReadSource, Rest, Survey};
-use crate::plan::settle::Unsettled;
+use crate::plan::settle::{Unsettled, Wake};
 use crate::plan::source::Record;
 use crate::plan::survey::chart_moves;
 use crate::plan::vanished::Gone;
@@ -25,14 +25,6 @@ use crate::world::{Blind, Event, World};
 
 const LONGEST_DOWNLOAD_WAIT: Duration = Duration::from_secs(2);
 const REMOVAL_DELAY: Duration = Duration::from_secs(60);
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Wake {
-    Output,
-    Input,
-    Edit,
-    Artifact,
-}
 
 #[derive(Debug, Clone, Copy)]
 pub struct Output {
@@ -167,13 +159,9 @@ enum Write {
 impl World<'_> {
     pub fn wake(&mut self, at: usize, wake: Wake) {
         let (now, stack) = (self.tick(), &mut self.controller.stacks[at]);
-        match wake {
-            Wake::Edit => {
-                stack.edited_at = now;
-                stack.unsettled.edit(now);
-            }
-            Wake::Artifact => stack.unsettled.artifact(now),
-            Wake::Input | Wake::Output => {}
+        stack.unsettled.note(wake, now);
+        if wake == Wake::Edit {
+            stack.edited_at = now;
         }
         if wake != Wake::Output {
             (stack.changed_at, stack.is_outstanding) = (now, true);

@@ -8,21 +8,10 @@ use tokio::sync::Notify;
 
 use crate::api::ObjectId;
 use crate::plan::settle::Unsettled;
+pub use crate::plan::settle::Wake;
 
 /// A namespace with nothing running may exceed the concurrency, up to this many times.
 const HEADROOM: usize = 4;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Wake {
-    /// Something that the object writes, or a consumer of that, changed. Its inputs did not.
-    Output,
-    /// Read the inputs again; there is nothing to let settle.
-    Input,
-    /// A cluster object was edited.
-    Edit,
-    /// Files in an artifact changed.
-    Artifact,
-}
 
 /// What has woken an object.
 #[derive(Debug, Clone, Copy)]
@@ -198,13 +187,9 @@ impl State {
             timer: None,
             forgotten: false,
         });
-        match wake {
-            Wake::Edit => {
-                entry.wakes.edited_at = now;
-                entry.wakes.unsettled.edit(now);
-            }
-            Wake::Artifact => entry.wakes.unsettled.artifact(now),
-            Wake::Input | Wake::Output => {}
+        entry.wakes.unsettled.note(wake, now);
+        if wake == Wake::Edit {
+            entry.wakes.edited_at = now;
         }
         if wake != Wake::Output {
             (entry.wakes.changed_at, entry.wakes.outstanding) = (now, true);

@@ -7,6 +7,19 @@ const DEFAULT_SETTLE: Duration = Duration::from_millis(500);
 /// Steady edits delay by this many times the settle time at most.
 const LONGEST_DELAY: u32 = 10;
 
+/// Why an object gets a pass.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Wake {
+    /// Something that the object writes, or a consumer of that, changed. Its inputs did not.
+    Output,
+    /// Read the inputs again; there is nothing to let settle.
+    Input,
+    /// A cluster object was edited.
+    Edit,
+    /// Files in an artifact changed.
+    Artifact,
+}
+
 /// The changes that no pass has dealt with.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Unsettled {
@@ -21,12 +34,12 @@ struct Span {
 }
 
 impl Unsettled {
-    pub fn edit(&mut self, now: Instant) {
-        extend(&mut self.edits, now);
-    }
-
-    pub fn artifact(&mut self, now: Instant) {
-        extend(&mut self.artifacts, now);
+    pub fn note(&mut self, wake: Wake, now: Instant) {
+        match wake {
+            Wake::Edit => extend(&mut self.edits, now),
+            Wake::Artifact => extend(&mut self.artifacts, now),
+            Wake::Input | Wake::Output => {}
+        }
     }
 
     pub fn first_edit(&self) -> Option<Instant> {
@@ -76,12 +89,12 @@ mod tests {
     fn each_edit_starts_the_wait_again_up_to_ten_times_its_length() {
         let (start, settle) = (Instant::now(), DEFAULT_SETTLE);
         let mut unsettled = Unsettled::default();
-        unsettled.artifact(start);
+        unsettled.note(Wake::Artifact, start);
         assert_eq!(unsettled.due(None, start), None);
 
         for tick in 0..20 {
             let now = start + settle * tick / 2;
-            unsettled.edit(now);
+            unsettled.note(Wake::Edit, now);
             let expected = (now + settle).min(start + settle * 10);
             assert_eq!(unsettled.due(None, now), Some(expected));
         }

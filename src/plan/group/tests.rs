@@ -126,7 +126,7 @@ fn a_stack_publishes_what_its_writers_have_applied() {
         (&[|it| it.stacks[0].is_torn = true], "InputsChanging, Signal"),
         (&[|it| it.stacks[0].upstream_hold = hold("upstream")], "upstream, Signal"),
         (&[|it| it.stacks[0].upstream_is_busy = true], "wait"),
-        (&[|it| it.stacks[0].unsettled.edit(it.as_of)], "wait"),
+        (&[|it| it.stacks[0].unsettled.note(crate::plan::settle::Wake::Edit, it.as_of)], "wait"),
         (&[|it| it.rest.applied_at = Some(it.as_of + Duration::from_secs(1))], "reread"),
     ]);
 }

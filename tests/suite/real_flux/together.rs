@@ -271,3 +271,60 @@ fn a_key_moves_between_a_file_and_a_secret_that_another_kustomization_applies() 
         values/web.yaml: {}";
     assert_moves_upgrade_nothing(&Layout::new(in_file), [in_secret, in_file]);
 }
+
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
+fn the_tag_of_a_chart_and_a_file_change() {
+    let layout = Layout::new(
+        "
+        Kustomization/apps: {}
+        apps/OCIRepository/web: {ref: {tag: 1.0.0}}
+        apps/HelmRelease/web: {chartRef: {kind: OCIRepository, name: web}}
+        apps/ValueStack/web: {layers: [values/web.yaml]}
+        values/web.yaml: {replicas: 1}",
+    );
+    layout.commit(
+        "
+        apps/OCIRepository/web: {ref: {tag: 2.0.0}}
+        apps/ValueLayer/other*60: {values: {}}
+        values/web.yaml: {scale: 2}",
+    );
+    layout.assert_revisions("web", UPGRADED);
+}
+
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
+fn a_chart_in_the_repository_and_inline_values_change() {
+    let layout = Layout::new(
+        "
+        Kustomization/apps: {}
+        chart/Chart/app: 1.0.0
+        apps/HelmRelease/web: {chart: {spec: {chart: chart, sourceRef: {kind: GitRepository, name: fleet}}}}
+        apps/ValueStack/web: {layers: [{values: {replicas: 1}}]}",
+    );
+    layout.commit(
+        "
+        chart/Chart/app: 2.0.0
+        apps/ValueLayer/other*60: {values: {}}
+        apps/ValueStack/web: {layers: [{values: {scale: 2}}]}",
+    );
+    layout.assert_revisions("web", UPGRADED);
+}
+
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
+fn the_chart_changes_with_a_parents_variable_under_a_health_check() {
+    let layout = Layout::new(
+        "
+        Kustomization/root: {}
+        root/Kustomization/apps: {wait: true, postBuild: {substitute: {ZONE: a}}}
+        apps/HelmRelease/web: {version: 1.0.0}
+        apps/ValueStack/web: {layers: [{values: {zone: '${ZONE}'}}]}",
+    );
+    layout.commit(
+        "
+        root/Kustomization/apps: {wait: true, postBuild: {substitute: {ZONE: b}}}
+        apps/HelmRelease/web: {version: 2.0.0}",
+    );
+    layout.assert_revisions("web", "[[1.0.0, {zone: a}], [2.0.0, {zone: b}]]");
+}
