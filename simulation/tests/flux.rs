@@ -348,9 +348,9 @@ impl World<'_> {
     /// A failure leaves the last step in the status.
     fn record(&mut self, at: usize, run: &Run, step: Option<Step>, ready: Ready) {
         let old = self.kustomizations[at];
-        let mut new = KustomizationObject { ready: (ready, run.generation), ..old };
+        let mut new = KustomizationObject { ready: (ready, old.generation), ..old };
         new.step =
-            step.map(|it| (it, run.generation)).or(old.step.filter(|_| ready != Ready::True));
+            step.map(|it| (it, old.generation)).or(old.step.filter(|_| ready != Ready::True));
         if old.ready.0 != ready {
             new.ready_since = self.second();
         }

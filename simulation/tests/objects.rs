@@ -18,7 +18,7 @@ pub struct KustomizationObject {
     pub variables: usize,
     pub attempted: usize,
     pub applied: usize,
-    /// Each condition has the generation that it describes.
+    /// Each condition has the generation at the time of its patch, which need not be its run's.
     pub step: Option<(Step, i64)>,
     pub ready: (Ready, i64),
     pub ready_since: u64,

@@ -38,6 +38,9 @@ pub struct KustomizationState {
 struct Unfinished {
     first_started_at: Instant,
     last_started_at: Instant,
+    /// The spec had this generation when the last of them began. A condition's `observedGeneration`
+    /// does not tell, since Flux stamps it with the generation at the time of each patch.
+    generation: i64,
     may_have_written: bool,
 }
 
@@ -93,28 +96,46 @@ impl KustomizationState {
                 && (it.is_checking() || ready_at(it) == ready_at(self))
         });
         if !is_same_run {
-            self.started_at = self.unfinished.take().map_or(now, |it| it.last_started_at);
+            let run = self.unfinished.take();
+            let seen = run.filter(|_| previous.is_some_and(|it| self.continues(it)));
+            self.applied_generation = seen.map_or(proof.observed_generation, |it| it.generation);
+            self.started_at = run.map_or(now, |it| it.last_started_at);
             self.applied_at = now;
             self.ended.clone_from(&proof.last_transition_time);
         }
         if previous.is_some_and(|it| it.applied != self.applied && !it.has_new_spec()) {
             self.edited_at = None;
         }
-        (self.applied_generation, self.failed) = (proof.observed_generation, None);
+        if !self.is_checking() && proof.is_true() {
+            self.applied_generation = self.object.status.observed_generation;
+        }
+        self.failed = None;
+    }
+
+    /// Whether this is a later step of the run that `previous` shows. A read can skip steps.
+    fn continues(&self, previous: &Self) -> bool {
+        fn marks(it: &KustomizationState) -> impl PartialEq {
+            let status = &it.object.status;
+            let began = status.conditions.ready().map(|it| &it.last_transition_time);
+            (began, status.observed_generation, &status.last_applied_revision)
+        }
+        previous.is_applying() && marks(previous) == marks(self)
     }
 
     fn go_on(&mut self, previous: Option<&Self>, now: Instant) {
         let is_writing = self.is_past_build();
-        let begins = self.is_applying() && !previous.is_some_and(Self::is_applying);
+        let begins = self.is_applying() && !previous.is_some_and(|it| self.continues(it));
+        let generation = self.object.metadata.generation;
         let first = Unfinished {
             first_started_at: now,
             last_started_at: now,
+            generation,
             may_have_written: previous.is_none(),
         };
         let unfinished = self.unfinished.get_or_insert(first);
         unfinished.may_have_written |= is_writing;
         if begins {
-            unfinished.last_started_at = now;
+            (unfinished.last_started_at, unfinished.generation) = (now, generation);
         }
     }
 
@@ -180,10 +201,8 @@ impl KustomizationState {
 
     /// Whether the run that is applying began with a spec that has since been replaced.
     pub fn runs_earlier_spec(&self) -> bool {
-        let earlier = 1..self.object.metadata.generation;
-        self.is_applying()
-            && !self.object.spec.suspend
-            && self.progress().is_some_and(|it| earlier.contains(&it.observed_generation))
+        let is_earlier = |run: Unfinished| run.generation < self.object.metadata.generation;
+        self.is_applying() && !self.object.spec.suspend && self.unfinished.is_some_and(is_earlier)
     }
 
     /// Gives the time at which the run that is applying began.
@@ -300,6 +319,37 @@ mod tests {
         assert_eq!(applied_revision(&checking("main@sha1:3"), None), "main@sha1:3");
         assert_eq!(applied_revision(&checking("main@sha1:2"), None), "main@sha1:1");
         assert_eq!(applied_revision(&checking("main@sha1:33"), None), "main@sha1:1");
+    }
+
+    #[test]
+    fn a_run_has_the_spec_with_which_it_began_whatever_its_conditions_say() {
+        let step = |previous: Option<&KustomizationState>, generation: i64, began, message| {
+            let object = json!({
+                "metadata": {"generation": generation},
+                "spec": {"sourceRef": {"kind": "GitRepository", "name": "fleet"}},
+                "status": {"observedGeneration": 1, "lastAttemptedRevision": "2", "conditions": [
+                    {"type": "Ready", "status": "Unknown", "lastTransitionTime": began},
+                    {"type": "Reconciling", "message": message, "observedGeneration": generation},
+                ]},
+            });
+            KustomizationState::new(
+                serde_json::from_value(object).unwrap(),
+                previous,
+                Instant::now(),
+            )
+        };
+        let building = step(None, 1, "first", "Building manifests");
+        let edited = step(Some(&building), 2, "first", "Detecting drift");
+        assert!(edited.runs_earlier_spec());
+        assert!(
+            step(Some(&edited), 2, "first", "Running health checks for revision 2").has_new_spec()
+        );
+
+        let next = step(Some(&edited), 2, "second", "Detecting drift");
+        assert!(!next.runs_earlier_spec());
+        assert!(
+            !step(Some(&next), 2, "second", "Running health checks for revision 2").has_new_spec()
+        );
     }
 
     #[test]
