@@ -7,7 +7,8 @@ metadata:
     app: valfold
     app.kubernetes.io/name: valfold
 spec:
-  replicas: 1
+  # The standby answers the webhook while the leader restarts.
+  replicas: 2
   selector:
     matchLabels:
       app: valfold
