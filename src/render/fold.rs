@@ -262,7 +262,7 @@ impl<'a> Fold<'a> {
             return self.absent(layer, &source, &[wanted.name.clone().unwrap_or(labels)], problem);
         }
 
-        let mut picked = layer.picker.pick_all(&found, &self.engine.limits)?;
+        let mut picked = layer.picker.pick_all(&found);
         let is_one = wanted.name.is_some() && layer.picker.is_singular;
         let json = if is_one || picked.is_empty() { picked.pop() } else { Some(picked.into()) };
         let Some(json) = json else {

@@ -3,7 +3,7 @@
 use serde_json::Value as Json;
 use serde_json_path::JsonPath;
 
-use super::{Limits, Need};
+use super::Need;
 use crate::api::{Failure, ObjectsRef, Reason};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -63,17 +63,9 @@ impl Picker {
         self.path.as_ref().map_or_else(|| vec![object], |path| path.query(object).all())
     }
 
-    /// This copies what is picked from each object. Results may overlap, so their size is checked.
-    pub fn pick_all(&self, objects: &[Json], limits: &Limits) -> Result<Vec<Json>, Failure> {
-        let mut room = (limits.max_nodes as u64).saturating_mul(size_of::<Json>() as u64);
-        let copy = |picked: &Json| {
-            room = room.checked_sub(weight(picked)).ok_or_else(|| {
-                let message = "the objects give too much; narrow jsonPath, or raise --max-nodes";
-                Failure::new(Reason::LimitExceeded, message)
-            })?;
-            Ok(picked.clone())
-        };
-        objects.iter().flat_map(|object| self.pick(object)).map(copy).collect()
+    /// This copies what is picked from each object.
+    pub fn pick_all(&self, objects: &[Json]) -> Vec<Json> {
+        objects.iter().flat_map(|object| self.pick(object)).cloned().collect()
     }
 }
 

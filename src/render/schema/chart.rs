@@ -22,12 +22,6 @@ const DEFAULTS: &str = "values.yaml";
 const REQUIREMENTS: &str = "requirements.yaml";
 pub const FILES: [&str; 4] = [METADATA, DEFAULTS, SCHEMA, REQUIREMENTS];
 
-/// This is Helm's own limit on a packed chart. Here it covers all of a chart's archives together.
-const MOST_UNPACKED: u64 = 100 << 20;
-/// This limits subcharts, counted once for each alias, together with their imports.
-const MOST_PARTS: usize = 1000;
-const MOST_NESTED: usize = 16;
-
 /// A folder holds files by their path inside a chart.
 pub type Folder = BTreeMap<String, Bytes>;
 
@@ -40,10 +34,6 @@ pub struct Chart {
     pub schema: Option<Schema>,
     pub dependencies: Option<Vec<Dependency>>,
     pub subcharts: Vec<Chart>,
-    /// This counts the chart and all below it, once for each alias and import.
-    parts: usize,
-    /// At most so many values come of their defaults.
-    nodes: usize,
 }
 
 pub struct Dependency {
@@ -69,23 +59,7 @@ impl Chart {
             schema: Some(schema),
             dependencies: None,
             subcharts: Vec::new(),
-            parts: 1,
-            nodes: 1,
         }
-    }
-
-    /// At most so many values come of the defaults, and of handing the globals in `values` down.
-    pub fn nodes_with(&self, values: &Node) -> usize {
-        self.nodes + (self.parts - 1) * values.get(GLOBAL).map_or(0, Node::count)
-    }
-
-    fn sum_below(&self, measure: fn(&Chart) -> usize) -> usize {
-        let dependencies = || self.dependencies.iter().flatten();
-        let declared = dependencies()
-            .map(|it| self.subchart_for(it).map_or(1, measure) * (1 + it.imports.len()));
-        let undeclared =
-            self.subcharts.iter().filter(|chart| dependencies().all(|it| it.name != chart.name));
-        declared.chain(undeclared.map(measure)).sum()
     }
 
     /// Among several versions of one chart, this takes the one that is spelt most like the range.
@@ -107,16 +81,13 @@ pub struct Loader<'a> {
     source: &'a str,
     secret: bool,
     limits: Limits,
-    unpacked_left: u64,
-    charts_left: usize,
     /// This estimates the bytes of heap that the loaded charts will hold once their schemas are compiled.
     pub weight: usize,
 }
 
 impl<'a> Loader<'a> {
     pub fn new(source: &'a str, secret: bool, limits: Limits) -> Self {
-        let (unpacked_left, charts_left) = (MOST_UNPACKED, MOST_PARTS);
-        Self { source, secret, limits, unpacked_left, charts_left, weight: 0 }
+        Self { source, secret, limits, weight: 0 }
     }
 
     fn origin(&self, file: String) -> Arc<Origin> {
@@ -129,16 +100,8 @@ impl<'a> Loader<'a> {
     }
 
     /// `prefix` is the folder's place in the source: empty, or ending in a slash.
-    pub fn chart(&mut self, folder: Folder, prefix: &str, depth: usize) -> Result<Chart, Failure> {
+    pub fn chart(&mut self, folder: Folder, prefix: &str) -> Result<Chart, Failure> {
         let place = self.origin(format!("{prefix}{METADATA}"));
-        let too_many = || {
-            let message = format!(
-                "more than {MOST_PARTS} subcharts and imports, or {MOST_NESTED} levels of them"
-            );
-            Failure::new(Reason::LimitExceeded, message).at(&place)
-        };
-        self.charts_left =
-            self.charts_left.checked_sub(1).filter(|_| depth < MOST_NESTED).ok_or_else(too_many)?;
         if !folder.contains_key(METADATA) {
             let message = "the file is missing; Helm needs one in a chart and in each subchart";
             return Err(Failure::new(Reason::FileNotFound, message).at(&place));
@@ -150,7 +113,7 @@ impl<'a> Loader<'a> {
         };
         let (metadata, requirements) = (parse(METADATA)?, parse(REQUIREMENTS)?);
         let dependencies = requirements.get("dependencies").or(metadata.get("dependencies"));
-        let mut chart = Chart {
+        let chart = Chart {
             name: text(&metadata, "name"),
             version: text(&metadata, "version"),
             defaults: parse(DEFAULTS)?,
@@ -159,23 +122,13 @@ impl<'a> Loader<'a> {
             dependencies: dependencies
                 .and_then(Node::as_list)
                 .map(|list| list.iter().map(Dependency::read).collect()),
-            subcharts: self.subcharts(folder, prefix, depth + 1)?,
-            parts: 0,
-            nodes: 0,
+            subcharts: self.subcharts(folder, prefix)?,
         };
         self.weight += chart.defaults.weight();
-        chart.parts = 1 + chart.sum_below(|subchart| subchart.parts);
-        chart.nodes = chart.defaults.count() + chart.sum_below(|subchart| subchart.nodes);
-        chart.nodes = chart.nodes_with(&chart.defaults);
-        if chart.parts > MOST_PARTS { Err(too_many()) } else { Ok(chart) }
+        Ok(chart)
     }
 
-    fn subcharts(
-        &mut self,
-        folder: Folder,
-        prefix: &str,
-        depth: usize,
-    ) -> Result<Vec<Chart>, Failure> {
+    fn subcharts(&mut self, folder: Folder, prefix: &str) -> Result<Vec<Chart>, Failure> {
         let mut folders = BTreeMap::<&str, Folder>::new();
         let mut charts = Vec::new();
         for (path, bytes) in &folder {
@@ -185,32 +138,23 @@ impl<'a> Loader<'a> {
                     folders.entry(name).or_default().insert(rest.into(), bytes.clone());
                 }
                 Some(None) if path.ends_with(".tgz") => {
-                    charts.push(self.packed(bytes, &format!("{prefix}{path}"), depth)?);
+                    charts.push(self.packed(bytes, &format!("{prefix}{path}"))?);
                 }
                 _ => {}
             }
         }
         for (name, folder) in folders {
-            charts.push(self.chart(folder, &format!("{prefix}charts/{name}/"), depth)?);
+            charts.push(self.chart(folder, &format!("{prefix}charts/{name}/"))?);
         }
         Ok(charts)
     }
 
-    pub fn packed(&mut self, bytes: &[u8], file: &str, depth: usize) -> Result<Chart, Failure> {
-        let mut stream = flate2::read::GzDecoder::new(bytes).take(self.unpacked_left);
-        let folder = unpack(&mut stream);
-        self.unpacked_left = stream.limit();
-        let failure = match folder {
-            _ if self.unpacked_left == 0 => Failure::new(
-                Reason::LimitExceeded,
-                format!("the chart's archives unpack to more than {} MiB", MOST_UNPACKED >> 20),
-            ),
-            Ok(folder) => return self.chart(folder, &format!("{file}/"), depth),
-            Err(_) => {
-                Failure::new(Reason::SchemaViolation, "not a chart archive; pack it with helm")
-            }
-        };
-        Err(failure.at(self.origin(file.into())))
+    pub fn packed(&mut self, bytes: &[u8], file: &str) -> Result<Chart, Failure> {
+        let folder = unpack(&mut flate2::read::GzDecoder::new(bytes)).map_err(|_| {
+            Failure::new(Reason::SchemaViolation, "not a chart archive; pack it with helm")
+                .at(self.origin(file.into()))
+        })?;
+        self.chart(folder, &format!("{file}/"))
     }
 }
 

@@ -137,9 +137,7 @@ fn at<'a>(root: &'a Node, dotted: &str) -> Option<&'a Node> {
 }
 
 fn nest(dotted: &str, node: &Node) -> Node {
-    /// This is far beyond any real chart, and keeps the tree shallow enough to walk.
-    const DEEPEST: usize = 32;
-    let keys = dotted.rsplitn(DEEPEST, '.').filter(|_| dotted != ".");
+    let keys = dotted.rsplit('.').filter(|_| dotted != ".");
     keys.fold(node.clone(), |inner, key| {
         node.with_value(Value::Map(Arc::new(Map::from([(key.into(), inner)]))))
     })

@@ -8,7 +8,7 @@ use serde_json::{Value as Json, json};
 
 use super::flatten::flatten;
 use super::format::FORMATS;
-use super::graph::{Graph, LARGE_PATTERN_BYTES};
+use super::graph::{Graph, PATTERN_BYTES};
 use super::outline::Outline;
 use crate::api::{Failure, Reason};
 use crate::values::{self, Limits, Origin};
@@ -84,8 +84,7 @@ fn validator(schema: Json) -> Result<Validator, Box<dyn std::error::Error>> {
     // The library would hold the patterns of a schema that it is given directly to ECMA 262.
     const URI: &str = "urn:valfold:schema";
     let registry = Registry::new().draft(Draft::Draft202012).add(URI, schema)?.prepare()?;
-    let patterns =
-        PatternOptions::regex().size_limit(LARGE_PATTERN_BYTES).syntax(PatternSyntax::Engine);
+    let patterns = PatternOptions::regex().size_limit(PATTERN_BYTES).syntax(PatternSyntax::Engine);
     let mut options = jsonschema::options()
         .offline()
         .with_draft(Draft::Draft202012)

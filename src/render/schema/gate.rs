@@ -14,7 +14,6 @@ use crate::values::{Limits, Node, Path, Step};
 pub struct Gate {
     chart: Chart,
     is_chart: bool,
-    limits: Limits,
     weight: usize,
 }
 
@@ -29,7 +28,7 @@ impl Gate {
     ) -> Result<Self, Failure> {
         let mut loader = Loader::new(source, secret, limits);
         let (chart, is_chart) = location.load(files, &mut loader)?;
-        Ok(Self { chart, is_chart, limits, weight: loader.weight })
+        Ok(Self { chart, is_chart, weight: loader.weight })
     }
 
     /// Only a chart is given a release's other values.
@@ -96,13 +95,6 @@ impl Gate {
     }
 
     fn instantiate(&self, values: &Node) -> Result<(Instance<'_>, Node), Failure> {
-        if self.chart.nodes_with(values) > self.limits.nodes {
-            let message = format!(
-                "with its subcharts and their globals, the chart has more than {} values",
-                self.limits.nodes
-            );
-            return Err(Failure::new(Reason::LimitExceeded, message));
-        }
         let instantiate = || {
             let instance = Instance::select(&self.chart, values)?;
             instance.coalesce(values).map(|values| (instance, values))

@@ -9,10 +9,8 @@ use serde_json::{Map, Value as Json};
 use super::draft;
 use super::reference::{Resolver, Target};
 
-/// A schema may have a few patterns of up to this size once compiled. The rest must be small.
-pub const LARGE_PATTERN_BYTES: usize = 16 << 20;
-const MOST_LARGE_PATTERNS: usize = 4;
-pub const PATTERN_BYTES: usize = 1 << 20;
+/// A pattern that compiles to more than this is left unchecked.
+pub const PATTERN_BYTES: usize = 16 << 20;
 
 /// An `Id` is a subschema's position in the graph.
 pub type Id = usize;
@@ -65,7 +63,6 @@ impl<'a> Graph<'a> {
             resolver: Resolver::new(document)?,
             ids: HashMap::new(),
             pending: Default::default(),
-            large_patterns: 0,
         };
         builder.id_of(Target::Local(document));
         while let Some((id, schema)) = builder.pending.pop_front() {
@@ -80,7 +77,6 @@ struct Builder<'a> {
     resolver: Resolver<'a>,
     ids: HashMap<*const Json, Id>,
     pending: std::collections::VecDeque<(Id, &'a Json)>,
-    large_patterns: usize,
 }
 
 impl<'a> Builder<'a> {
@@ -156,11 +152,7 @@ impl<'a> Builder<'a> {
             return Ok(known.clone());
         }
         let translation = Some(draft::translate(pattern)?).filter(|translation| {
-            let fits = |bytes| RegexBuilder::new(translation).size_limit(bytes).build().is_ok();
-            fits(PATTERN_BYTES) || {
-                self.large_patterns += 1;
-                self.large_patterns <= MOST_LARGE_PATTERNS && fits(LARGE_PATTERN_BYTES)
-            }
+            RegexBuilder::new(translation).size_limit(PATTERN_BYTES).build().is_ok()
         });
         self.graph.patterns.insert(pattern, translation.clone());
         Ok(translation)

@@ -53,7 +53,7 @@ impl Location {
         let directory = match self {
             Self::Schema(path) => return lone_schema(files, path.as_str(), loader),
             Self::PackedChart(path) => {
-                return Ok((loader.packed(&read(files, path.as_str())?, path.as_str(), 0)?, true));
+                return Ok((loader.packed(&read(files, path.as_str())?, path.as_str())?, true));
             }
             Self::Directory(directory) => directory,
             Self::Default => match find_chart(files)? {
@@ -67,7 +67,7 @@ impl Location {
                 folder.insert(inside.into(), read(files, path)?);
             }
         }
-        Ok((loader.chart(folder, directory, 0)?, true))
+        Ok((loader.chart(folder, directory)?, true))
     }
 }
 

@@ -10,8 +10,6 @@ use super::{draft, url};
 
 /// Helm gives every schema this address.
 const DOCUMENT: &str = "file:///values.schema.json";
-/// Each reference copies its base URL, so a long one would cost quadratic time.
-const LONGEST_ID: usize = 4096;
 
 pub enum Target<'a> {
     Local(&'a Json),
@@ -110,9 +108,6 @@ impl<'a> Resolver<'a> {
         }
         let id = id(draft).unwrap_or_default();
         let url = url::join(base, id).ok_or_else(|| format!("the $id {id:?} is not a URL"))?;
-        if url.len() > LONGEST_ID {
-            return Err(format!("the $id is longer than {LONGEST_ID} bytes"));
-        }
         if self.by_url.insert(url.clone(), self.resources.len()).is_some() {
             return Err(format!("the $id {id:?} is used a second time"));
         }

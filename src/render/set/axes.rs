@@ -84,7 +84,7 @@ impl Expander<'_> {
             return Err(self.absent(&id(name)));
         }
         let pick = |object: &Json| {
-            let picked = picker.pick_all(std::slice::from_ref(object), &self.engine.limits)?;
+            let picked = picker.pick_all(std::slice::from_ref(object));
             if picked.is_empty()
                 && awaits_status(object, reference.json_path.as_deref().unwrap_or("$"))
             {

@@ -170,29 +170,6 @@ fn number(value: &Jinja) -> Result<Number, Error> {
     number.ok_or_else(|| invalid("the number is out of range"))
 }
 
-/// The same value, made of plain lists and maps that are at most `depth_left` deep.
-pub(super) fn flat_copy(state: &State, value: &Jinja, depth_left: usize) -> Result<Jinja, Error> {
-    if value.as_object().is_none() || value.downcast_object_ref::<Collection>().is_some() {
-        return Ok(value.clone());
-    }
-    let child = |value: &Jinja| {
-        state.consume_fuel(1)?;
-        flat_copy(state, value, deeper(depth_left)?)
-    };
-    match value.kind() {
-        ValueKind::Seq | ValueKind::Iterable => {
-            let items = value.try_iter()?.checked().map(|item| child(&item?));
-            items.collect::<Result<Vec<_>, _>>().map(Jinja::from)
-        }
-        ValueKind::Map => {
-            let entries =
-                value.try_iter()?.map(|key| Ok((child(&key)?, child(&value.get_item(&key)?)?)));
-            entries.collect::<Result<Vec<_>, Error>>().map(Jinja::from_pairs)
-        }
-        _ => Ok(value.clone()),
-    }
-}
-
 /// The text of a value that is part of a longer string.
 pub(super) fn spliced(node: &Node) -> Result<String, String> {
     match &node.value {

@@ -6,7 +6,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, State, UndefinedBehavior, Value};
 use sha2::{Digest, Sha256};
 
-use super::data::{self, BYTES_PER_FUEL, Converter, invalid};
+use super::data::{self, Converter, invalid};
 use crate::values::{self, Limits, Node};
 
 /// This many loops, `with` blocks and macro calls may be inside one another.
@@ -62,23 +62,13 @@ fn to_bool(value: &Value) -> Result<bool, Error> {
     }
 }
 
-fn fuel_left(state: &State) -> usize {
-    state.fuel_levels().and_then(|(_, left)| left.try_into().ok()).unwrap_or(usize::MAX)
-}
-
-fn from_yaml(state: &State, value: &Value) -> Result<Value, Error> {
-    let limits = Limits { nodes: fuel_left(state), ..Limits::default() };
-    let text = text(value)?;
-    // Parsing is slower than the copying that fuel is priced for.
-    state.consume_fuel(text.len() as u64 / 8)?;
+fn from_yaml(value: &Value) -> Result<Value, Error> {
+    let (text, limits) = (text(value)?, Limits::default());
     let documents = values::parse_documents(text.as_bytes(), Arc::default(), false, limits)
         .map_err(|error| invalid(format!("line {} of the text: {}", error.line, error.message)))?;
     match documents.as_slice() {
         [] => Ok(().into()),
-        [document] => {
-            state.consume_fuel(document.weight() as u64 / BYTES_PER_FUEL)?;
-            Ok(data::to_jinja(document, &Weak::new()))
-        }
+        [document] => Ok(data::to_jinja(document, &Weak::new())),
         _ => Err(invalid("fromyaml takes one document")),
     }
 }
@@ -99,9 +89,6 @@ fn to_string(state: &State, value: &Value) -> Result<Value, Error> {
 fn join(state: &State, items: &Value, separator: Option<&Value>) -> Result<String, Error> {
     let (items, separator) = (to_node(state, items)?, separator.map_or(Ok(""), text)?);
     let items = items.as_list().ok_or_else(|| invalid("join takes a list"))?;
-    state.consume_fuel(
-        (items.len() as u64).saturating_mul(separator.len() as u64) / BYTES_PER_FUEL,
-    )?;
     let texts = items.iter().map(data::spliced).collect::<Result<Vec<_>, _>>();
     Ok(texts.map_err(invalid)?.join(separator))
 }
@@ -111,9 +98,7 @@ fn to_json(state: &State, value: &Value) -> Result<String, Error> {
 }
 
 fn to_yaml(state: &State, value: &Value) -> Result<String, Error> {
-    let node = to_node(state, value)?;
-    let most = fuel_left(state).saturating_mul(BYTES_PER_FUEL as usize);
-    values::emit_yaml(&node, most).map_err(|_| ErrorKind::OutOfFuel.into())
+    values::emit_yaml(&to_node(state, value)?, usize::MAX).map_err(|_| invalid("this is too large"))
 }
 
 fn from_base64(value: &Value) -> Result<String, Error> {

@@ -9,15 +9,13 @@ use std::sync::OnceLock;
 
 use minijinja::Environment;
 
-use super::scan::{self, Delimiters, Kind, Lexeme, MOST_OPERATORS};
+use super::scan::{self, Delimiters, Kind, Lexeme};
 use super::trace::Run;
 use super::{Fault, blind, defaults, filters};
 
 /// The name under which the rewritten template finds the trace.
 pub(super) const TRACE: &str = "__";
 const NAME: &str = "template";
-/// Jinja's parser recurses at each open block and each `elif`.
-const MOST_OPEN_TAGS: usize = 64;
 /// Trying each tag by itself takes up to this many times the fuel.
 const BLIND_FUEL_FACTOR: u64 = 5;
 /// Jinja counts this many frames for the macro in which a tag is tried.
@@ -101,9 +99,9 @@ impl Program {
         for lexeme in scan::scan(source, delimiters)? {
             writer.write(&lexeme).map_err(|message| Fault::new(lexeme.line, message))?;
         }
-        if let Some(open) = writer.open.last() {
+        if let Some(&open) = writer.open.last() {
             let message = "this block never ends; close it with endif, endfor or the like";
-            return Err(Fault::new(writer.parts[open.part].line, message));
+            return Err(Fault::new(writer.parts[open].line, message));
         }
         let mut environment = filters::environment(fuel);
         environment
@@ -148,17 +146,10 @@ struct Writer {
     /// The line that `code` has reached. It keeps step with the template, for Jinja's errors.
     line: u32,
     parts: Vec<Part>,
-    open: Vec<Open>,
+    /// These parts began the blocks that are open.
+    open: Vec<usize>,
     has_secrets: bool,
     bare_keys: HashSet<Box<str>>,
-}
-
-struct Open {
-    part: usize,
-    /// The block counts as this many tags, with its `elif` tags.
-    tags: usize,
-    /// A tag that binds names counts its operators, since each may wrap the value of an outer name.
-    operators: usize,
 }
 
 impl Writer {
@@ -188,7 +179,10 @@ impl Writer {
         }
         self.bare_keys.extend((0..words.len()).filter_map(|at| bare_key(&words[at..])));
         let code = match lexeme.kind {
-            Kind::Statement => self.statement(&pieces, &words, &mut part)?,
+            Kind::Statement => {
+                self.statement(&words, &mut part)?;
+                format!("{{% {} %}}", pieces.concat())
+            }
             Kind::Expression if words.is_empty() => {
                 return Err("this tag is empty; remove it".into());
             }
@@ -207,19 +201,12 @@ impl Writer {
     }
 
     fn innermost(&self, block: Block) -> Option<usize> {
-        let mut open = self.open.iter().rev().map(|open| open.part);
-        open.find(|part| self.parts[*part].block == Some(block))
+        self.open.iter().copied().rfind(|part| self.parts[*part].block == Some(block))
     }
 
-    fn statement(
-        &mut self,
-        pieces: &[String],
-        words: &[&str],
-        part: &mut Part,
-    ) -> Result<String, String> {
+    fn statement(&mut self, words: &[&str], part: &mut Part) -> Result<(), String> {
         let index = self.parts.len();
-        let (mut text, mut prologue) = (pieces.concat(), String::new());
-        let enclosing = self.open.last().map(|open| open.part);
+        let enclosing = self.open.last().copied();
         match words {
             ["if", ..] => part.block = Some(Block::If),
             ["for", ..] if names(words).iter().skip(3).all(|name| &**name != "recursive") => {
@@ -229,32 +216,28 @@ impl Writer {
             ["macro", name, ..] => {
                 part.block = Some(Block::Capture);
                 part.defines = vec![(*name).into()];
-                prologue = keep_parameters(words);
             }
             ["set", ..] => {
                 let end = words.iter().position(|word| matches!(*word, "=" | "|"));
                 let targets = &words[1..end.unwrap_or(words.len())];
                 part.defines = names(targets);
                 part.mutates |= targets.contains(&".");
-                match end.filter(|end| words[*end] == "=") {
-                    Some(equals) => text = assignment(pieces, words, equals),
-                    None if end.is_none() => part.block = Some(Block::Capture),
-                    None => {
+                match end.map(|end| words[end]) {
+                    Some("=") => {}
+                    None => part.block = Some(Block::Capture),
+                    Some(_) => {
                         return Err(
                             "a set block takes no filter; apply it where the name is used".into()
                         );
                     }
                 }
             }
-            ["elif" | "else", ..] => {
-                part.steers = enclosing;
-                self.open.last_mut().into_iter().for_each(|open| open.tags += 1);
-            }
+            ["elif" | "else", ..] => part.steers = enclosing,
             ["break" | "continue"] => part.steers = self.innermost(Block::For),
             ["endif" | "endfor" | "endwith" | "endmacro" | "endset"] => {
                 let open =
                     self.open.pop().ok_or("there is no block to end here; remove this tag")?;
-                self.parts[open.part].end = index;
+                self.parts[open].end = index;
                 part.steers = enclosing.filter(|_| part.captured_by != enclosing);
             }
             _ => {
@@ -265,20 +248,8 @@ impl Writer {
                 );
             }
         }
-        let binds = matches!(part.block, Some(Block::For | Block::With));
-        let operators = words.iter().filter(|word| binds && scan::is_operator(word)).count();
-        self.open.extend(part.block.map(|_| Open { part: index, tags: 1, operators }));
-        if self.open.iter().map(|open| open.operators).sum::<usize>() > MOST_OPERATORS {
-            return Err(format!(
-                "the open for and with tags have more than {MOST_OPERATORS} operators; use set"
-            ));
-        }
-        if self.open.iter().map(|open| open.tags).sum::<usize>() > MOST_OPEN_TAGS {
-            return Err(format!(
-                "more than {MOST_OPEN_TAGS} blocks and branches are open; look values up in a map"
-            ));
-        }
-        Ok(format!("{{% {text} %}}{prologue}"))
+        self.open.extend(part.block.map(|_| index));
+        Ok(())
     }
 }
 
@@ -301,26 +272,6 @@ fn bare_key(words: &[&str]) -> Option<Box<str>> {
         ["{" | ",", number, ":", ..] if number.parse::<u64>().is_ok() => Some(number.into()),
         _ => None,
     }
-}
-
-/// Stores a flat copy, since a value that a loop keeps wrapping would overflow the stack.
-fn assignment(pieces: &[String], words: &[&str], equals: usize) -> String {
-    let (target, value) = (pieces[..=equals].concat(), pieces[equals + 1..].concat());
-    let is_namespace = words[equals + 1..].starts_with(&["namespace", "("]);
-    let wrapper = if is_namespace { "namespace" } else { "" };
-    format!("{target} {wrapper}({TRACE}.keep(({value})))")
-}
-
-/// Stores flat copies of the parameters, since a macro that calls itself can wrap its argument each time.
-fn keep_parameters(words: &[&str]) -> String {
-    let (mut depth, mut code) = (0, String::new());
-    for (before, word) in words.iter().zip(&words[1..]) {
-        depth += scan::nesting(before);
-        if depth == 1 && matches!(*before, "(" | ",") && word.starts_with(scan::is_word) {
-            let _ = write!(code, "{{% set {word} = {TRACE}.keep({word}) %}}");
-        }
-    }
-    code
 }
 
 /// The words that may be variables. Attributes, filters, numbers and a loop's counters are not.

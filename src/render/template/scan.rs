@@ -2,10 +2,6 @@
 
 use super::Fault;
 
-/// Jinja's parser and its values recurse, so one tag may hold only so much.
-pub(super) const MOST_OPERATORS: usize = 100;
-const MOST_BRACKETS: usize = 16;
-
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Delimiters {
     /// `{{ }}`, `{% %}` and `{# #}`.
@@ -155,7 +151,7 @@ type Tokens<'a> = Vec<(usize, &'a str)>;
 
 /// The offset of `close` outside quotes and brackets, and the tokens before it.
 fn tokenise<'a>(text: &'a str, close: &str) -> Result<(usize, Tokens<'a>), String> {
-    let (mut at, mut depth, mut operators, mut tokens) = (0, 0usize, 0, Vec::new());
+    let (mut at, mut depth, mut tokens) = (0, 0usize, Vec::new());
     while let Some(first) = text[at..].chars().next() {
         let rest = &text[at..];
         if depth == 0 && rest.starts_with(close) {
@@ -172,24 +168,12 @@ fn tokenise<'a>(text: &'a str, close: &str) -> Result<(usize, Tokens<'a>), Strin
             ")" | "]" | "}" => depth.checked_sub(1).ok_or_else(|| unclosed(close))?,
             _ => depth,
         };
-        operators += usize::from(is_operator(token));
-        if operators > MOST_OPERATORS || depth > MOST_BRACKETS {
-            return Err(format!(
-                "a tag has at most {MOST_OPERATORS} operators and {MOST_BRACKETS} levels of brackets; \
-                 close this one, or split it with set"
-            ));
-        }
         if !first.is_whitespace() {
             tokens.push((at, token));
         }
         at += length;
     }
     Err(unclosed(close))
-}
-
-pub(super) fn is_operator(token: &str) -> bool {
-    token.starts_with(|c: char| c.is_ascii_punctuation() && !"'\",:)]}_".contains(c))
-        || matches!(token, "and" | "or" | "not" | "if" | "is" | "in")
 }
 
 /// How a token changes the number of open brackets.

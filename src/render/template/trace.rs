@@ -147,7 +147,6 @@ impl Object for Trace {
     ) -> Result<Value, Error> {
         state.consume_fuel(std::mem::take(&mut self.log.lock().earlier_fuel))?;
         match (method, args) {
-            ("keep", [value]) => return data::flat_copy(state, value, self.max_depth),
             ("word", [text]) => {
                 let word = text.as_str().and_then(|text| self.words.issue(text));
                 return Ok(word.unwrap_or_else(|| text.clone()));

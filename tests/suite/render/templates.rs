@@ -150,20 +150,24 @@ fn a_runaway_template_is_refused() {
         grow("n.x + n.x"),
         grow("n.x | zip"),
         grow("n"),
-        format!(
-            "{{% set x = [1] %}}{}",
-            format!("{{% with x = x{} %}}", "|zip".repeat(90)).repeat(45)
-        ) + &"{% endwith %}".repeat(45),
-        format!(
-            "{{% macro m(x) %}}{{% with x = x{0} %}}{{{{ m(x{0}) }}}}{{% endwith %}}{{% endmacro %}}{{{{ m([1]) }}}}",
-            "|zip".repeat(90)
-        ),
-        format!("{{% set x = 1 %}}{}", "{% set x = [x] %}".repeat(999)),
-        format!("a: {{{{ 1{} }}}}", "+1".repeat(99999)),
-        format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(9999)),
+        format!("{{% set x = 1 %}}{}a: {{{{ x }}}}", "{% set x = [x] %}".repeat(999)),
+        format!("a: {{{{ 1{} }}}}", "+1".repeat(999_999)),
+        format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(99_999)),
     ] {
-        assert_contains(&file(&template).error(), &["values.yaml:1:"]);
+        let message = file(&template).error();
+        let causes = ["values.yaml:1:", "rendering takes more than"];
+        assert!(causes.iter().any(|cause| message.contains(cause)), "{message}");
     }
+}
+
+#[test]
+fn a_long_tag_and_a_long_chain_of_branches_are_no_fault() {
+    let branches = "{% elif 0 %}".repeat(70);
+    let template = format!(
+        "{{% if 0 %}}{branches}{{% else %}}a: {{{{ 0{} }}}}{{% endif %}}",
+        "+1".repeat(120)
+    );
+    assert_eq!(yaml(&file(&template).ok()), json!({"a": 120}));
 }
 
 #[test]

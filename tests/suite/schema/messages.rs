@@ -199,15 +199,10 @@ fn a_schema_that_multiplies_or_loops_is_refused() {
 #[test]
 fn a_bad_location_or_schema_says_what_to_do() {
     let chart = chart_yaml("a", "null");
-    let aliases = (0..40).map(|n| format!("{{name: a, alias: a{n}}},")).collect::<String>();
-    let wide = chart_yaml("a", &format!("[{aliases}]"));
     let files = [
         ("one/Chart.yaml", &*chart),
         ("two/Chart.yaml", &chart),
         ("two/charts/x.tgz", "not an archive"),
-        ("wide/Chart.yaml", &wide),
-        ("wide/charts/a/Chart.yaml", &wide),
-        ("wide/charts/a/charts/a/Chart.yaml", &chart),
         ("broken.json", "{\n\"type\": }"),
         ("wrong.yaml", "properties: {a: {type: text}}"),
     ]
@@ -222,7 +217,6 @@ fn a_bad_location_or_schema_says_what_to_do() {
             "there is no one/values.schema.json",
         ),
         (Some("two"), Reason::SchemaViolation, "two/charts/x.tgz: not a chart archive"),
-        (Some("wide"), Reason::LimitExceeded, "more than 1000 subcharts"),
         (Some("broken.json"), Reason::SchemaViolation, "line 2"),
         (Some("wrong.yaml"), Reason::SchemaViolation, "#/properties/a/type"),
     ] {
