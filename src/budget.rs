@@ -1,74 +1,79 @@
-//! A budget lends out a fixed amount of something. Those who wait for it take turns by namespace.
+//! A budget lends out a fixed number of seats. Those who wait for one take turns by namespace.
 
-use std::collections::VecDeque;
+use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
 
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
 pub struct Budget {
-    total: u64,
+    /// One namespace holds no more than this, so that another need not wait for it.
+    most_each: u64,
     state: Mutex<State>,
 }
 
 struct State {
     free: u64,
-    /// The first request of the first namespace is served next. Nothing overtakes it, so a large
-    /// one is not starved.
-    turns: VecDeque<(String, VecDeque<Request>)>,
+    held: HashMap<Arc<str>, u64>,
+    /// The first namespace that may hold more is served next. Nothing overtakes it, so a large
+    /// request is not starved.
+    turns: VecDeque<(Arc<str>, VecDeque<Request>)>,
 }
 
-type Request = (u64, oneshot::Sender<Share>);
+struct Request {
+    amount: u64,
+    rank: u64,
+    to: oneshot::Sender<Share>,
+}
 
 /// A share goes back to its budget when it is dropped.
 pub struct Share {
     budget: Arc<Budget>,
+    namespace: Arc<str>,
     amount: u64,
 }
 
 impl Budget {
-    pub fn new(total: u64) -> Arc<Self> {
-        Arc::new(Self { total, state: Mutex::new(State { free: total, turns: VecDeque::new() }) })
+    pub fn new(total: u64, most_each: u64) -> Arc<Self> {
+        let state = State { free: total, held: HashMap::new(), turns: VecDeque::new() };
+        Arc::new(Self { most_each, state: state.into() })
     }
 
-    /// Gives a share only if that takes no waiting.
-    pub fn try_take(self: &Arc<Self>, amount: u64) -> Option<Share> {
-        self.serve(0);
-        let (mut state, amount) = (self.state.lock(), amount.min(self.total));
-        state.free = state.free.checked_sub(amount).filter(|_| state.turns.is_empty())?;
-        Some(Share { budget: self.clone(), amount })
-    }
-
-    /// One who asks for more than there is gets all of it.
-    pub async fn take(self: &Arc<Self>, namespace: &str, amount: u64) -> Share {
-        let (sender, receiver) = oneshot::channel();
-        let request = (amount.min(self.total), sender);
+    /// Within a namespace, a lower rank goes first.
+    pub async fn take(self: &Arc<Self>, namespace: &str, amount: u64, rank: u64) -> Share {
+        let (to, receiver) = oneshot::channel();
+        let request = Request { amount: amount.min(self.most_each), rank, to };
         {
             let turns = &mut self.state.lock().turns;
-            match turns.iter_mut().find(|(waiting, _)| waiting == namespace) {
-                Some((_, requests)) => requests.push_back(request),
-                None => turns.push_back((namespace.to_owned(), [request].into())),
+            match turns.iter_mut().find(|(waiting, _)| **waiting == *namespace) {
+                Some((_, all)) => all.insert(all.partition_point(|it| it.rank <= rank), request),
+                None => turns.push_back((namespace.into(), [request].into())),
             }
         }
-        self.serve(0);
+        self.serve();
         receiver.await.expect("the budget keeps a request until it is served")
     }
 
-    fn serve(self: &Arc<Self>, returned: u64) {
+    fn serve(self: &Arc<Self>) {
         let mut served = Vec::new();
         {
-            let State { free, turns } = &mut *self.state.lock();
-            *free += returned;
-            while let Some((_, requests)) = turns.front_mut() {
-                match requests.pop_front_if(|(amount, to)| to.is_closed() || *amount <= *free) {
-                    Some((_, to)) if to.is_closed() => {}
-                    Some((amount, to)) => {
+            let State { free, held, turns } = &mut *self.state.lock();
+            while let Some(at) = turns.iter().position(|(namespace, all)| {
+                let held = held.get(namespace).unwrap_or(&0);
+                all[0].to.is_closed() || held + all[0].amount <= self.most_each
+            }) {
+                let (namespace, all) = &mut turns[at];
+                match all.pop_front_if(|it| it.to.is_closed() || it.amount <= *free) {
+                    Some(request) if request.to.is_closed() => {}
+                    Some(Request { amount, to, .. }) => {
                         *free -= amount;
-                        served.push((to, Share { budget: self.clone(), amount }));
+                        *held.entry(namespace.clone()).or_default() += amount;
+                        let namespace = namespace.clone();
+                        served.push((to, Share { budget: self.clone(), namespace, amount }));
                     }
                     None => break,
                 }
-                let turn = turns.pop_front();
+                let turn = turns.remove(at);
                 turns.extend(turn.filter(|(_, requests)| !requests.is_empty()));
             }
         }
@@ -77,17 +82,15 @@ impl Budget {
     }
 }
 
-impl Share {
-    pub fn shrink_to(&mut self, amount: u64) {
-        let returned = self.amount.saturating_sub(amount);
-        self.amount -= returned;
-        self.budget.serve(returned);
-    }
-}
-
 impl Drop for Share {
     fn drop(&mut self) {
-        self.shrink_to(0);
+        {
+            let State { free, held, .. } = &mut *self.budget.state.lock();
+            *free += self.amount;
+            held.entry(self.namespace.clone()).and_modify(|held| *held -= self.amount);
+            held.retain(|_, held| *held > 0);
+        }
+        self.budget.serve();
     }
 }
 
@@ -99,24 +102,35 @@ mod tests {
 
     #[test]
     fn namespaces_take_turns_and_a_request_that_was_given_up_costs_nothing() {
-        let budget = Budget::new(10);
-        let mut held = budget.try_take(10).unwrap();
-        let ask = |namespace, amount| {
-            let mut request = Box::pin(budget.take(namespace, amount));
+        let budget = Budget::new(10, 10);
+        let held = budget.take("early", 10, 0).now_or_never().unwrap();
+        let ask = |namespace, amount, rank| {
+            let mut request = Box::pin(budget.take(namespace, amount, rank));
             assert!((&mut request).now_or_never().is_none());
             request
         };
-        drop(ask("gone", 10));
-        let (mut first, mut second, mut calm) = (ask("busy", 99), ask("busy", 6), ask("calm", 6));
+        drop(ask("gone", 10, 0));
+        let (mut second, first, mut calm) =
+            (ask("busy", 6, 2), ask("busy", 99, 1), ask("calm", 6, 3));
 
-        held.shrink_to(4);
-        assert!(budget.try_take(1).is_none() && (&mut calm).now_or_never().is_none());
         drop(held);
-        drop((&mut first).now_or_never().unwrap());
-        let share = (&mut calm).now_or_never().unwrap();
+        assert!((&mut calm).now_or_never().is_none());
+        drop(first.now_or_never().unwrap());
+        let share = calm.now_or_never().unwrap();
         assert!((&mut second).now_or_never().is_none());
         drop(share);
         drop(second.now_or_never().unwrap());
-        assert!(budget.try_take(10).is_some());
+        assert!(budget.take("late", 10, 0).now_or_never().is_some());
+    }
+
+    #[test]
+    fn a_namespace_that_has_its_most_holds_no_other_back() {
+        let budget = Budget::new(3, 2);
+        let held = budget.take("busy", 2, 0).now_or_never().unwrap();
+        let mut more = Box::pin(budget.take("busy", 1, 0));
+        assert!((&mut more).now_or_never().is_none());
+        assert!(budget.take("calm", 1, 0).now_or_never().is_some());
+        drop(held);
+        assert!(more.now_or_never().is_some());
     }
 }

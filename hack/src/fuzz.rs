@@ -46,7 +46,7 @@ fn globs(text: &str) {
     let filed = Patterns::new(std::slice::from_ref(&pattern));
     let is_match = |path: &&str| path.starts_with(pattern.prefix()) && pattern.matches(path);
     assert!(all.matching(&pattern).map(|(path, _)| path).eq(all.paths().filter(is_match)));
-    assert!(all.paths().filter(is_match).all(|path| filed.match_any(path)));
+    assert!(all.paths().filter(is_match).all(|path| filed.matching(path).next().is_some()));
 }
 
 /// No message may show the secret.

@@ -36,7 +36,7 @@ pub struct Layer {
     pub source_selector: Option<Box<SourceSelector>>,
     /// Inline values: native YAML, or YAML text. Only text keeps nulls under every way of applying.
     #[schemars(schema_with = "any_value")]
-    pub values: Option<serde_json::Value>,
+    pub values: Option<super::Packed>,
     /// Reads cluster objects of any kind but Secret, as the stack's service account.
     pub objects: Option<Box<ObjectsRef>>,
     /// Paths in the artifact, or keys of the object. `*` and `**` expand in byte order, and a

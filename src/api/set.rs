@@ -10,12 +10,13 @@ use serde_json::Value as Json;
 use super::stack::DEFAULT_REMOVAL_DELAY;
 use super::syntax::{NAME_PATTERN, check_name, invalid, require};
 use super::{
-    DeletionPolicy, Duration, Failure, InputSource, Object, ObjectId, ObjectsRef, SourceKind,
-    SourceRef, StatusHeader, names,
+    DeletionPolicy, Duration, Failure, InputSource, Object, ObjectId, ObjectsRef, Packed,
+    SourceKind, SourceRef, StatusHeader, names,
 };
 
 const NO_SECRET: &str = "what a set makes is not secret, so it reads no Secret; name the Secret in a \
                          layer of the stack that the set makes";
+const NO_LIST: &str = "this takes a list; start each item with a dash";
 
 pub type ValueStackSet = Object<SetSpec, SetStatus>;
 
@@ -37,7 +38,7 @@ pub struct SetSpec {
     /// text of a template.
     #[serde(default)]
     #[schemars(schema_with = "templates")]
-    pub resources: Vec<Json>,
+    pub resources: Packed<Vec<Json>>,
     /// More templates, from the files of a source.
     pub resources_from: Option<ResourcesFrom>,
     /// Who the set reads and writes objects as. Default: the namespace's default account.
@@ -83,7 +84,7 @@ pub struct Axis {
     /// The items themselves.
     #[serde(default)]
     #[schemars(schema_with = "any_list")]
-    pub list: Option<Vec<Json>>,
+    pub list: Option<Packed<Vec<Json>>>,
     /// An item for each cluster object, or for each result of jsonPath.
     pub objects: Option<AxisObjects>,
     /// An item {path, name} for each directory that matches.
@@ -198,9 +199,11 @@ impl ValueStackSet {
                 .and_then(|()| axis.validate())
                 .map_err(invalid(format_args!("spec.matrix[{index}]")))?;
         }
+        let has_resources = spec.resources.has_items().ok_or_else(|| NO_LIST.to_owned());
+        let has_resources = has_resources.map_err(invalid("spec.resources"))?;
         match &spec.resources_from {
             Some(from) => check_source(&from.source_ref, &from.files),
-            None => require(!spec.resources.is_empty(), || "set resources or resourcesFrom"),
+            None => require(has_resources, || "set resources or resourcesFrom"),
         }
         .map_err(invalid("spec.resourcesFrom"))?;
         (spec.service_account_name.iter())
@@ -218,7 +221,7 @@ impl Axis {
             || "an axis's name is a letter and then up to 62 letters, digits or _",
         )?;
         match (&self.list, &self.objects, &self.directories, &self.files) {
-            (Some(_), None, None, None) => Ok(()),
+            (Some(list), None, None, None) => require(list.has_items().is_some(), || NO_LIST),
             (None, Some(objects), None, None) => objects.reference.validate(),
             (None, None, Some(paths), None) | (None, None, None, Some(paths)) => {
                 check_source(&paths.source_ref, &paths.paths)

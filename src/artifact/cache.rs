@@ -11,6 +11,7 @@ use super::{Fetcher, FilesToKeep, Hosts, Snapshot};
 use crate::api::flux::Artifact;
 use crate::api::{Failure, ObjectId, Reason};
 use crate::files::{Files, Pattern, weighted_cache};
+use crate::memory::Charge;
 
 /// A failed download answers other requests for this long before it is tried again.
 const FAILURE_LIFE: Duration = Duration::from_millis(500);
@@ -19,6 +20,8 @@ const MOST_RUNNING: usize = 3;
 /// A reader with more globs than this gets a download of its own, if the artifact is not kept
 /// whole, so that it slows no other.
 const MOST_SHARED_GLOBS: usize = 256;
+/// A snapshot of this size gives too little to be dropped for another's sake.
+const SMALL: u64 = 16 << 10;
 
 /// The cache learns through this what stacks read, and reports the end of each download.
 pub trait Observer: Send + Sync {
@@ -43,6 +46,10 @@ impl Download {
             Ok(snapshot) => snapshot.files_for(&self.source, patterns)?,
             Err(failure) => Err(failure.clone()),
         })
+    }
+
+    fn weight(&self) -> u64 {
+        self.snapshot().and_then(|it| it.files.charge.as_ref()).map_or(0, Charge::bytes)
     }
 
     fn snapshot(&self) -> Option<&Snapshot> {
@@ -71,7 +78,7 @@ type Key = (ObjectId, String);
 
 impl quick_cache::Weighter<Key, Arc<Download>> for ByBytes {
     fn weight(&self, _: &Key, download: &Arc<Download>) -> u64 {
-        1024 + download.snapshot().map_or(0, |snapshot| snapshot.files.weight())
+        1024 + download.weight()
     }
 }
 
@@ -87,7 +94,26 @@ pub struct Artifacts {
 impl Artifacts {
     pub fn new(fetcher: Arc<Fetcher>, hosts: Hosts, observer: Box<dyn Observer>) -> Arc<Self> {
         let retained = weighted_cache(fetcher.limits.cache_size(), ByBytes);
-        Arc::new(Self { fetcher, hosts, observer, downloads: Mutex::default(), retained })
+        Arc::new_cyclic(|this: &Weak<Self>| {
+            let this = this.clone();
+            fetcher.memory.on_shortage(move || this.upgrade().iter().for_each(|it| it.trim()));
+            Self { fetcher, hosts, observer, downloads: Mutex::default(), retained }
+        })
+    }
+
+    /// Lets go of the largest artifacts that no one is using, so that the many small ones stay.
+    fn trim(&self) {
+        let is_large = || self.retained.weight() > self.retained.capacity() / 8;
+        if !is_large() {
+            return;
+        }
+        // The cache has one reference, and this iteration another.
+        let unused = self.retained.iter().filter(|(_, it)| Arc::strong_count(it) <= 2);
+        let mut unused = Vec::from_iter(unused.map(|(key, it)| (it.weight(), key)));
+        unused.sort_unstable();
+        for (_, key) in unused.iter().rev().take_while(|(bytes, _)| *bytes > SMALL && is_large()) {
+            self.retained.remove(key);
+        }
     }
 
     /// A download starts unless one already serves these patterns. `held` lists those that the

@@ -9,21 +9,21 @@ use std::time::Duration;
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use reqwest::Url;
-use tokio::sync::Semaphore;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::digest::Verifier;
-use super::snapshot::{Builder, Room};
+use super::snapshot::Builder;
 use super::unpack::{self, unpack};
 use super::{FilesToKeep, Snapshot};
 use crate::api::flux::Artifact;
 use crate::api::{self, Failure, ObjectId, Reason};
 use crate::budget::Budget;
+use crate::memory::{Charge, Memory, Shortage};
 use crate::render::parse_size;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const USUAL_CACHE_BYTES: u64 = 128 << 20;
-const MOST_UNPACKING: usize = 16;
+const MOST_UNPACKING: u64 = 16;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct ArtifactLimits {
@@ -47,15 +47,19 @@ impl ArtifactLimits {
         self.cache_size.unwrap_or(USUAL_CACHE_BYTES)
     }
 
-    /// The budget has room for one more snapshot beside a full cache.
-    pub fn budget(&self) -> Arc<Budget> {
-        Budget::new((self.cache_size() / 4).saturating_mul(9))
+    /// Beside its workers and its small caches, the controller has this much of `memory` to give.
+    /// One namespace can always hold the largest snapshot.
+    pub fn budget(&self, memory: u64) -> Arc<Memory> {
+        Memory::new((memory / 16).max(self.cache_size() / 2).saturating_mul(5))
     }
 
     pub fn fit_into(&mut self, memory: u64) {
         self.cache_size.get_or_insert(USUAL_CACHE_BYTES.min(memory / 8));
     }
 }
+
+/// The files in use had come to so many bytes when memory ran short.
+struct StarvedAt(u64);
 
 pub struct Fetcher {
     plain: reqwest::Client,
@@ -65,10 +69,8 @@ pub struct Fetcher {
     pub limits: ArtifactLimits,
     max_file_size: u64,
     /// Each server has its own slots, so that a slow one delays no other.
-    unpacking: Mutex<HashMap<String, Arc<Semaphore>>>,
-    /// Large snapshots share this, whether they are arriving, cached or in use. The command line
-    /// keeps every snapshot, and so has none.
-    memory: Option<Arc<Budget>>,
+    unpacking: Mutex<HashMap<String, Arc<Budget>>>,
+    pub memory: Arc<Memory>,
     pub downloads: AtomicU64,
     pub failures: AtomicU64,
     pub bytes: AtomicU64,
@@ -78,7 +80,7 @@ impl Fetcher {
     pub fn new(
         limits: ArtifactLimits,
         max_file_size: u64,
-        memory: Option<Arc<Budget>>,
+        memory: Arc<Memory>,
     ) -> Result<Arc<Self>, reqwest::Error> {
         let plain = client(&limits).tls_certs_only([]).build()?;
         let (secure, unpacking, downloads, failures, bytes) = Default::default();
@@ -128,31 +130,29 @@ impl Fetcher {
         url: Url,
         mut to_keep: FilesToKeep,
     ) -> Result<Snapshot, Failure> {
-        let room = self.memory.clone().map_or(Room::Unlimited, Room::ToAskOf);
-        if let Some(snapshot) = self.stream(artifact, url.clone(), to_keep.clone(), room).await? {
-            return Ok(snapshot);
+        let mut charge = self.memory.charge(namespace);
+        loop {
+            let attempt = self.stream(namespace, artifact, url.clone(), to_keep.clone(), charge);
+            let reached = match attempt.await? {
+                Ok(snapshot) => return Ok(snapshot),
+                Err(StarvedAt(bytes)) => bytes,
+            };
+            (to_keep.previous, charge) = (None, self.memory.charge(namespace));
+            // It may well need more than it had come to, and each attempt costs a download.
+            let turn = charge.wait_for(reached.saturating_mul(4).min(self.limits.cache_size()));
+            let turn = tokio::time::timeout(self.limits.download_timeout.0, turn).await;
+            turn.map_err(|_| failed(Shortage.to_string()))?;
         }
-        to_keep.previous = None;
-        let starved = || {
-            failed(
-                "other artifacts take up the memory; read fewer files, or raise --cache-size"
-                    .into(),
-            )
-        };
-        let turn =
-            self.memory.as_ref().ok_or_else(starved)?.take(namespace, self.limits.cache_size());
-        let share = tokio::time::timeout(self.limits.download_timeout.0, turn).await;
-        let room = Room::Granted(share.map_err(|_| starved())?);
-        self.stream(artifact, url, to_keep, room).await?.ok_or_else(starved)
     }
 
     async fn stream(
         self: &Arc<Self>,
+        namespace: &str,
         artifact: &Artifact,
         url: Url,
         to_keep: FilesToKeep,
-        room: Room,
-    ) -> Result<Option<Snapshot>, Failure> {
+        charge: Charge,
+    ) -> Result<Result<Snapshot, StarvedAt>, Failure> {
         let server = url.authority().to_owned();
         self.check_size(artifact.size.unwrap_or_default().max(0).unsigned_abs())?;
         let response = self.client_for(&url)?.get(url).send().await.map_err(|error| {
@@ -164,18 +164,19 @@ impl Fetcher {
                 "{server} answered {status}; reconcile the source if this lasts"
             )));
         }
-        self.check_size(response.content_length().unwrap_or_default())?;
+        let size = response.content_length().unwrap_or_default();
+        self.check_size(size)?;
         let body = response.bytes_stream().map_err(|error| io::Error::other(describe(&error)));
         let body = SyncIoBridge::new(StreamReader::new(body));
         let body = body.take(self.limits.max_artifact_size.saturating_add(1));
         let body = Verifier::new(body, &artifact.digest).map_err(failed)?;
 
-        let new_slots = || Arc::new(Semaphore::new(MOST_UNPACKING));
+        let new_slots = || Budget::new(MOST_UNPACKING, MOST_UNPACKING / 2);
         let slots = self.unpacking.lock().entry(server.clone()).or_insert_with(new_slots).clone();
-        let _permit = slots.acquire().await;
+        let _permit = slots.take(namespace, 1, size).await;
         let fetcher = self.clone();
         let unpacked =
-            tokio::task::spawn_blocking(move || fetcher.read(body, to_keep, room, &server));
+            tokio::task::spawn_blocking(move || fetcher.read(body, to_keep, charge, &server));
         unpacked.await.map_err(|_| failed("unpacking was interrupted".to_owned()))?
     }
 
@@ -183,14 +184,14 @@ impl Fetcher {
         &self,
         mut body: Verifier<impl Read>,
         to_keep: FilesToKeep,
-        room: Room,
+        charge: Charge,
         server: &str,
-    ) -> Result<Option<Snapshot>, Failure> {
+    ) -> Result<Result<Snapshot, StarvedAt>, Failure> {
         let max_unpacked_size = self.limits.max_unpacked_size;
-        let mut builder = Builder::new(to_keep, self.limits.cache_size(), room);
+        let mut builder = Builder::new(to_keep, self.limits.cache_size(), charge);
         let malformed = match unpack(&mut body, &mut builder, max_unpacked_size, self.max_file_size)
         {
-            Ok(()) if builder.is_starved() => return Ok(None),
+            Ok(()) if let Some(bytes) = builder.starved_at() => return Ok(Err(StarvedAt(bytes))),
             Ok(()) => None,
             Err(unpack::Error::Malformed(why)) => Some(why),
             Err(unpack::Error::TooLarge) => {
@@ -214,7 +215,7 @@ impl Fetcher {
             ));
         }
         match malformed {
-            None => Ok(Some(builder.finish())),
+            None => Ok(Ok(builder.finish())),
             Some(why) => Err(failed(format!(
                 "it is truncated or not a tar archive ({}); check what the source packs",
                 why.escape_debug()

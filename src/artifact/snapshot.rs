@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use crate::api::{Failure, ObjectId, Reason};
-use crate::budget::{Budget, Share};
 use crate::files::pattern::is_values_file;
 use crate::files::{File, Files, MOST_TRIES, Pattern, Patterns};
+use crate::memory::Charge;
 
-/// A snapshot of this size takes nothing from the memory that downloads share.
+/// An artifact of this size is kept whole.
 const WHOLE_BUDGET: u64 = 4 << 20;
 
 /// The levels are ordered from least to most.
@@ -42,19 +42,10 @@ pub struct Snapshot {
     /// These are sorted, and each comes once.
     needed: Vec<Pattern>,
     wanted: HashSet<Pattern>,
-    _memory: Option<Share>,
 }
 
 /// These are the fingerprints of what some readers' patterns find.
 pub type Fingerprints = HashMap<Vec<Pattern>, blake3::Hash>;
-
-/// A large snapshot needs a share of the memory that all downloads have.
-pub enum Room {
-    Unlimited,
-    ToAskOf(Arc<Budget>),
-    Granted(Share),
-    Refused,
-}
 
 impl Snapshot {
     /// A snapshot covers patterns if it holds every match that the artifact has.
@@ -133,67 +124,93 @@ pub struct Builder {
     /// The wanted patterns are indexed once the artifact is too large to keep whole.
     wanted: Patterns,
     needed: Patterns,
-    room: Room,
+    charge: Charge,
+    /// The files in use have come to this many bytes, for which there is no memory now.
+    starved_at: Option<u64>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Part {
+    Name,
+    Content,
 }
 
 impl Builder {
-    pub fn new(mut to_keep: FilesToKeep, budget: u64, room: Room) -> Self {
+    pub fn new(mut to_keep: FilesToKeep, budget: u64, charge: Charge) -> Self {
         for patterns in [&mut to_keep.needed, &mut to_keep.wanted] {
             patterns.sort_unstable();
             patterns.dedup();
         }
         let (files, wanted, needed) = Default::default();
-        Self { files, weight: 0, kept: Kept::Everything, budget, to_keep, wanted, needed, room }
+        Self {
+            files,
+            weight: 0,
+            kept: Kept::Everything,
+            budget,
+            to_keep,
+            wanted,
+            needed,
+            charge,
+            starved_at: None,
+        }
     }
 
-    /// Whether the files in use need more memory than there is now.
-    pub fn is_starved(&self) -> bool {
-        matches!(self.room, Room::Refused) && self.weight > WHOLE_BUDGET
+    pub fn starved_at(&self) -> Option<u64> {
+        self.starved_at
     }
 
-    pub fn wants(&self, path: &str) -> bool {
-        self.kept == Kept::Everything
-            || (self.kept >= Kept::ValuesFiles && is_values_file(path))
-            || (self.kept >= Kept::Wanted && self.wanted.match_any(path))
-            || (self.kept >= Kept::Needed && self.needed.match_any(path))
-    }
-
-    pub fn add(&mut self, path: String, content: &[u8]) {
-        let previous = self.to_keep.previous.as_ref().and_then(|files| files.get(&path));
-        let file = match previous {
-            Some(file) if file.size == content.len() as u64 && file.bytes == content => {
-                file.clone()
-            }
-            _ => File::new(content.to_vec()),
-        };
-        self.insert(path, file);
-    }
-
-    pub fn insert(&mut self, path: String, file: File) {
-        self.weight += Files::entry_weight(&path, &file);
-        self.files.insert(path, file);
+    /// Makes room for a file before it is read, and tells what to keep of it.
+    pub fn admit(&mut self, path: &str, size: u64) -> Option<Part> {
         loop {
+            let part = self.wants(path)?;
+            let content = if part == Part::Content { size } else { 0 };
+            let weight = self.weight + Files::name_weight(path) + content;
             let (budget, less) = match self.kept {
                 Kept::Everything => (WHOLE_BUDGET.min(self.budget / 4), Kept::ValuesFiles),
                 Kept::ValuesFiles => (self.budget / 4, Kept::Wanted),
                 Kept::Wanted => (self.budget, Kept::Needed),
                 Kept::Needed | Kept::Nothing => (self.budget, Kept::Nothing),
             };
-            if self.weight <= budget && (self.has_room() || self.kept <= Kept::Wanted) {
-                return;
+            if weight <= budget {
+                if weight <= self.charge.bytes() || self.charge.resize(weight).is_ok() {
+                    self.weight = weight;
+                    return Some(part);
+                }
+                if self.kept <= Kept::Wanted {
+                    self.starved_at = Some(weight);
+                    return None;
+                }
             }
             self.keep_only(less);
         }
     }
 
-    /// All that the snapshot may come to is asked for at once, so that no two hold half each.
-    fn has_room(&mut self) -> bool {
-        if let Room::ToAskOf(memory) = &self.room
-            && self.weight > WHOLE_BUDGET
+    fn wants(&self, path: &str) -> Option<Part> {
+        if self.kept == Kept::Everything || (self.kept == Kept::ValuesFiles && is_values_file(path))
         {
-            self.room = memory.try_take(self.budget).map_or(Room::Refused, Room::Granted);
+            return Some(Part::Content);
         }
-        !self.is_starved()
+        let levels = [(Kept::Wanted, &self.wanted), (Kept::Needed, &self.needed)].into_iter();
+        let kept = levels.filter(|(level, _)| self.kept >= *level);
+        let mut matches = kept.flat_map(|(_, patterns)| patterns.matching(path)).peekable();
+        matches.peek()?;
+        Some(if matches.any(Pattern::opens_files) { Part::Content } else { Part::Name })
+    }
+
+    /// The file must have been admitted.
+    pub fn add(&mut self, path: String, content: Vec<u8>) {
+        let previous = self.to_keep.previous.as_ref().and_then(|files| files.get(&path));
+        let file = match previous {
+            Some(file) if file.size == content.len() as u64 && file.bytes == content => {
+                file.clone()
+            }
+            _ => File::new(content),
+        };
+        self.files.insert(path, file);
+    }
+
+    pub fn add_name(&mut self, path: String, size: u64) {
+        self.files.insert(path, File::unread(size));
     }
 
     fn keep_only(&mut self, kept: Kept) {
@@ -203,22 +220,34 @@ impl Builder {
         }
         self.kept = kept;
         let mut files = std::mem::take(&mut self.files);
-        files.retain(|path, _| self.wants(path));
+        files.retain(|path, file| {
+            let part = self.wants(path);
+            if part == Some(Part::Name) {
+                *file = File::unread(file.size);
+            }
+            part.is_some()
+        });
         self.weight = files.iter().map(|(path, file)| Files::entry_weight(path, file)).sum();
         self.files = files;
     }
 
-    pub fn finish(self) -> Snapshot {
+    pub fn finish(mut self) -> Snapshot {
+        // Patterns that have given up have let matches pass.
+        if self.wanted.has_given_up() {
+            self.keep_only(self.kept.min(Kept::Needed));
+        }
+        if self.needed.has_given_up() {
+            self.keep_only(Kept::Nothing);
+        }
         let wanted = self.to_keep.wanted.into_iter().filter(|pattern| match self.kept {
             Kept::Wanted => true,
             kept => kept == Kept::ValuesFiles && !is_values_file(pattern.as_str()),
         });
-        let mut memory = if let Room::Granted(share) = self.room { Some(share) } else { None };
-        memory.iter_mut().for_each(|share| share.shrink_to(self.weight));
-        let files = Files::from(self.files);
+        let mut files = Files::from(self.files);
+        _ = self.charge.resize(self.weight);
+        files.charge = Some(self.charge);
         files.prepare_index();
         Snapshot {
-            _memory: memory,
             files: Arc::new(files),
             kept: self.kept,
             needed: self.to_keep.needed,
@@ -230,24 +259,36 @@ impl Builder {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::memory::Memory;
+
+    fn offer(builder: &mut Builder, path: &str, size: usize) {
+        match builder.admit(path, size as u64) {
+            Some(Part::Content) => builder.add(path.into(), vec![0; size]),
+            Some(Part::Name) => builder.add_name(path.into(), size as u64),
+            None => {}
+        }
+    }
 
     #[test]
     fn without_memory_to_spare_only_a_download_of_much_that_is_in_use_must_wait() {
-        let memory = Budget::new(100 << 20);
-        let build = |wanted: &str| {
-            let wanted = vec![Pattern::new(wanted).unwrap()];
-            let to_keep = FilesToKeep { wanted, ..FilesToKeep::default() };
-            let mut builder = Builder::new(to_keep, 100 << 20, Room::ToAskOf(memory.clone()));
-            for path in ["a.yaml", "b.yaml"] {
-                builder.add(path.into(), &vec![0; 3 << 20]);
-            }
-            (!builder.is_starved()).then(|| builder.finish())
+        let memory = Memory::new(15 << 20);
+        let build = |wanted: Pattern| {
+            let to_keep = FilesToKeep { wanted: vec![wanted], ..FilesToKeep::default() };
+            let mut builder = Builder::new(to_keep, 100 << 20, memory.charge("apps"));
+            ["a.yaml", "b.yaml"].iter().for_each(|path| offer(&mut builder, path, 3 << 20));
+            builder.starved_at().is_none().then(|| builder.finish().files)
         };
-        let first = build("*.yaml").unwrap();
-        assert!(build("*.yaml").is_none());
-        assert_eq!(Vec::from_iter(build("a.yaml").unwrap().files.paths()), ["a.yaml"]);
+        let [all, one] = ["*.yaml", "a.yaml"].map(|text| Pattern::new(text).unwrap());
+        let first = build(all.clone()).unwrap();
+        assert!(build(all.clone()).is_none());
+        assert_eq!(Vec::from_iter(build(one.clone()).unwrap().paths()), ["a.yaml"]);
+
+        let listed = [all.for_names()];
+        let names = build(listed[0].clone()).unwrap();
+        assert!(names.weight() < 1000);
+        assert_eq!(names.fingerprint(&listed), first.fingerprint(&listed));
         drop(first);
-        assert_eq!(build("a.yaml").unwrap().files.paths().len(), 2);
+        assert_eq!(build(one).unwrap().paths().len(), 2);
     }
 
     #[test]
@@ -263,13 +304,9 @@ mod tests {
             let mut builder = Builder::new(
                 FilesToKeep { needed, wanted, previous: None },
                 budget,
-                Room::Unlimited,
+                Memory::new(u64::MAX).charge(""),
             );
-            for path in paths {
-                if builder.wants(path) {
-                    builder.add(path.to_owned(), &[0; 1000]);
-                }
-            }
+            paths.iter().for_each(|path| offer(&mut builder, path, 1000));
             let snapshot = builder.finish();
             assert!(snapshot.files.weight() <= budget);
             for pattern in asked.chunks(1).filter(|pattern| snapshot.covers(pattern)).flatten() {

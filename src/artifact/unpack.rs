@@ -5,8 +5,7 @@ use std::io::{self, BufRead, BufReader, Read};
 
 use flate2::bufread::MultiGzDecoder;
 
-use super::snapshot::Builder;
-use crate::files::File;
+use super::snapshot::{Builder, Part};
 use crate::files::pattern::normalise;
 
 /// The tar reader holds long names and PAX records in memory, whatever their size.
@@ -46,7 +45,6 @@ pub fn unpack(
     let (read, limit) = (Cell::new(0), Cell::new(LONGEST_HEADER.min(max_unpacked)));
     let outcome = decompress(stream).and_then(|inner| {
         let mut archive = tar::Archive::new(Metered { inner, read: &read, limit: &limit });
-        let mut content = Vec::new();
         for entry in archive.entries()? {
             let mut entry = entry?;
             let end = read.get().saturating_add(entry.size());
@@ -58,20 +56,19 @@ pub fn unpack(
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             let path = normalise(&name)
                 .ok_or_else(|| io::Error::other(format!("{name:?} points outside the archive")))?;
-            if !entry.header().entry_type().is_file() || !builder.wants(&path) {
+            if !entry.header().entry_type().is_file() {
                 continue;
             }
-            if entry.size() > max_file {
-                builder.insert(path, File::too_large(entry.size()));
-                continue;
-            }
-            content.clear();
-            if entry.read_to_end(&mut content)? as u64 != entry.size() {
-                return Err(io::ErrorKind::UnexpectedEof.into());
-            }
-            builder.add(path, &content);
-            if builder.is_starved() {
-                return Ok(());
+            let (size, fits) = (entry.size(), entry.size() <= max_file);
+            match builder.admit(&path, if fits { size } else { 0 }) {
+                Some(Part::Content) if fits => {
+                    let mut content = vec![0; size as usize];
+                    entry.read_exact(&mut content)?;
+                    builder.add(path, content);
+                }
+                Some(_) => builder.add_name(path, size),
+                None if builder.starved_at().is_some() => return Ok(()),
+                None => {}
             }
         }
         // Gzip's own check comes last.

@@ -1,7 +1,9 @@
 //! Calls to the API server, each with a deadline.
 
+use std::sync::Arc;
 use std::time::Duration;
 
+use futures::AsyncBufReadExt;
 use http::header::{ACCEPT, CONTENT_TYPE, USER_AGENT};
 use http::{HeaderValue, Method, Request};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
@@ -14,11 +16,14 @@ use serde_json::Value;
 use tower::{BoxError, ServiceBuilder};
 
 use super::resource::{Raw, Resource, escape};
-use crate::api::{Failure, Reason};
+use crate::api::{Failure, Reason, tree_bytes};
+use crate::memory::{Charge, Memory};
 
 const DEADLINE: Duration = Duration::from_secs(30);
 /// Every connection keeps the largest buffer that it ever used. An answer's headers must fit.
 const LARGEST_BUFFER: usize = 32 << 10;
+/// A tree of this size takes milliseconds to make.
+const LARGE_TREE: u64 = 2 << 20;
 const JSON: &str = "application/json";
 const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1";
 const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1";
@@ -92,14 +97,17 @@ pub enum Detail {
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
+    /// Answers are charged to this namespace while they are read.
+    payer: Arc<Charge>,
 }
 
 impl Api {
     pub fn new(mut config: kube::Config) -> Result<Self, ApiError> {
         let agent = concat!("valfold/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+        let payer = Arc::new(Memory::new(u64::MAX).charge(""));
         if config.proxy_url.is_some() {
-            return Ok(Self { client: config.try_into()? });
+            return Ok(Self { client: config.try_into()?, payer });
         }
         // kube's own connector leaves Nagle's algorithm on, which can delay a large write by 40 ms.
         let mut connector = HttpConnector::new();
@@ -115,7 +123,7 @@ impl Api {
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
             .service(http.build::<_, Body>(connector));
-        Ok(Self { client: kube::Client::new(service, config.default_namespace) })
+        Ok(Self { client: kube::Client::new(service, config.default_namespace), payer })
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -133,36 +141,42 @@ impl Api {
                 Ok::<_, BoxError>(client.send(request).await?)
             }
         });
-        Self { client: kube::Client::new(service, namespace) }
+        Self { client: kube::Client::new(service, namespace), payer: self.payer.clone() }
+    }
+
+    /// The same connections, for reads whose size a namespace chooses.
+    pub fn paid_by(&self, payer: Charge) -> Self {
+        Self { client: self.client.clone(), payer: payer.into() }
     }
 
     /// `None` if the object, or its kind, does not exist.
-    pub async fn get<T: DeserializeOwned>(
+    pub async fn get<T: DeserializeOwned + Send + 'static>(
         &self,
         path: &str,
         detail: Detail,
     ) -> Result<Option<T>, ApiError> {
         let accept = if detail == Detail::Metadata { METADATA } else { JSON };
-        absent_as_none(self.call(Method::GET, path, accept, None).await)
+        let read = self.read(path, accept, &mut self.payer.another(), u64::MAX).await;
+        absent_as_none(read).map(Option::flatten)
     }
 
     /// Every page of a collection. A kind that does not exist is an error with code 404.
-    pub async fn list<T: DeserializeOwned>(
+    pub async fn list<T: DeserializeOwned + Send + 'static>(
         &self,
         path: &str,
         selector: &str,
         detail: Detail,
     ) -> Result<Vec<T>, ApiError> {
-        self.list_within(path, selector, detail, usize::MAX).await.map(Option::unwrap_or_default)
+        self.list_within(path, selector, detail, u64::MAX).await.map(Option::unwrap_or_default)
     }
 
-    /// `None` as soon as the pages add up to more than `room` bytes.
-    pub async fn list_within<T: DeserializeOwned>(
+    /// `None` as soon as the pages, as trees, would take more than `room` bytes.
+    pub async fn list_within<T: DeserializeOwned + Send + 'static>(
         &self,
         path: &str,
         selector: &str,
         detail: Detail,
-        mut room: usize,
+        room: u64,
     ) -> Result<Option<Vec<T>>, ApiError> {
         #[derive(Deserialize)]
         struct Page<T> {
@@ -175,14 +189,12 @@ impl Api {
             r#continue: String,
         }
         let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
-        let (mut items, mut cursor) = (Vec::new(), String::new());
+        let (mut items, mut cursor, mut charge) = (Vec::new(), String::new(), self.payer.another());
         loop {
             let query = format!("labelSelector={}&continue={}", escape(selector), escape(&cursor));
             let url = format!("{path}?limit=100&{query}");
-            let text = self.send(Method::GET, &url, accept, None).await?;
-            let Some(left) = room.checked_sub(text.len()) else { return Ok(None) };
-            room = left;
-            let page: Page<T> = decode(&text)?;
+            let page: Option<Page<T>> = self.read(&url, accept, &mut charge, room).await?;
+            let Some(page) = page else { return Ok(None) };
             items.extend(page.items.into_iter().flatten());
             cursor = page.metadata.r#continue;
             if cursor.is_empty() {
@@ -284,16 +296,6 @@ impl Api {
         accept: &'static str,
         body: Option<(&'static str, &Value)>,
     ) -> Result<T, ApiError> {
-        decode(&self.send(method, url, accept, body).await?)
-    }
-
-    async fn send(
-        &self,
-        method: Method,
-        url: &str,
-        accept: &'static str,
-        body: Option<(&'static str, &Value)>,
-    ) -> Result<String, ApiError> {
         let request = Request::builder().method(method).uri(url).header(ACCEPT, accept);
         let request = match body {
             Some((content_type, body)) => request
@@ -302,16 +304,55 @@ impl Api {
             None => request.body(Vec::new()),
         };
         let answer = self.client.request_text(request.map_err(ApiError::unanswered)?);
-        let text = tokio::time::timeout(DEADLINE, answer)
-            .await
-            .map_err(|_| ApiError::unanswered("the API server did not answer in 30s"))??;
-        Ok(text)
+        decode(in_time(async { Ok(answer.await?) }).await?.as_bytes())
+    }
+
+    /// Adds the answer's tree to `charge` before making it, unless that would pass `room`.
+    async fn read<T: DeserializeOwned + Send + 'static>(
+        &self,
+        url: &str,
+        accept: &'static str,
+        charge: &mut Charge,
+        room: u64,
+    ) -> Result<Option<T>, ApiError> {
+        let request = Request::get(url).header(ACCEPT, accept).body(Vec::new());
+        let (mut text, mut arriving) = (Vec::new(), charge.another());
+        in_time(async {
+            let body = self.client.request_stream(request.map_err(ApiError::unanswered)?).await?;
+            let mut body = std::pin::pin!(body);
+            // Past a quarter of the room, the rest is not worth reading.
+            while text.len() as u64 <= room / 4
+                && let chunk @ [_, ..] = body.fill_buf().await.map_err(ApiError::unanswered)?
+            {
+                let length = chunk.len();
+                arriving.add(length as u64).map_err(ApiError::unanswered)?;
+                text.extend_from_slice(chunk);
+                body.consume_unpin(length);
+            }
+            Ok(())
+        })
+        .await?;
+        let bytes = tree_bytes(&text);
+        if text.len() as u64 > room / 4 || charge.bytes() + bytes > room {
+            return Ok(None);
+        }
+        charge.add(bytes).map_err(ApiError::unanswered)?;
+        if bytes < LARGE_TREE {
+            return decode(&text).map(Some);
+        }
+        let decoded = tokio::task::spawn_blocking(move || decode(&text)).await;
+        decoded.map_err(ApiError::unanswered)?.map(Some)
     }
 }
 
+async fn in_time<T>(answer: impl Future<Output = Result<T, ApiError>>) -> Result<T, ApiError> {
+    let late = |_| ApiError::unanswered("the API server did not answer in 30s");
+    tokio::time::timeout(DEADLINE, answer).await.map_err(late)?
+}
+
 /// The decoder's own message can quote the object, which may be a Secret.
-fn decode<T: DeserializeOwned>(text: &str) -> Result<T, ApiError> {
-    serde_json::from_str(text)
+fn decode<T: DeserializeOwned>(text: &[u8]) -> Result<T, ApiError> {
+    serde_json::from_slice(text)
         .map_err(|_| ApiError::unanswered("the object is malformed or nested too deeply"))
 }
 

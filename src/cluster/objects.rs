@@ -5,7 +5,7 @@ use serde_json::Value;
 use super::{Api, Detail, Resource};
 use crate::api::{Failure, ObjectId, ObjectsRef, Reason};
 
-const LARGEST_LIST_MIB: usize = 32;
+const LARGEST_LIST_MIB: u64 = 128;
 
 /// A service account, with a client that has its rights.
 pub struct Account {
@@ -52,7 +52,7 @@ pub async fn read_objects(
     let found = found.map_err(|error| error.failure(format_args!("read {}", resource.plural)))?;
     let mut objects: Vec<Value> = found.ok_or_else(|| {
         let message = format!(
-            "the selected {} are more than {LARGEST_LIST_MIB} MiB; narrow the selector",
+            "the selected {} are too large to hold in {LARGEST_LIST_MIB} MiB; narrow the selector",
             resource.plural
         );
         Failure::new(Reason::LimitExceeded, message)

@@ -14,6 +14,7 @@ use crate::api::{Failure, Reason};
 use crate::artifact::{Fetcher, Hosts};
 use crate::cluster::lease::Leadership;
 use crate::cluster::{Account, Api, Scope};
+use crate::memory::Memory;
 use crate::render::{Access, Engine};
 
 pub struct Context {
@@ -28,6 +29,7 @@ pub struct Context {
     pub watches: Watches,
     pub engine: Arc<Engine>,
     pub workers: Workers,
+    pub memory: Arc<Memory>,
     pub events: Recorder,
     pub metrics: Metrics,
     pub webhook: Webhook,
@@ -51,12 +53,9 @@ impl Context {
         let api =
             Api::new(config).map_err(|error| format!("cannot use the kubeconfig: {error}"))?;
         let index = Arc::new(Index::default());
-        let fetcher = Fetcher::new(
-            options.artifacts,
-            options.limits.max_file_size,
-            Some(options.artifacts.budget()),
-        )
-        .map_err(|error| format!("cannot set up downloads: {error}"))?;
+        let memory = options.artifacts.budget(options.limits.memory());
+        let fetcher = Fetcher::new(options.artifacts, options.limits.max_file_size, memory.clone())
+            .map_err(|error| format!("cannot set up downloads: {error}"))?;
         let hosts = Hosts::new(options.artifact_hosts.clone(), &namespace);
         Ok(Arc::new(Self {
             watches: Watches::new(&api, &index, &shard, fetcher, hosts),
@@ -67,6 +66,7 @@ impl Context {
             webhook: Webhook::new(&options.webhook),
             incoming: IncomingCharts::default(),
             leadership: OnceLock::new(),
+            memory,
             options,
             namespace,
             shard,

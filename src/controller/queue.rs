@@ -1,7 +1,7 @@
 //! The work queue of one kind: one pass per object at a time, and namespaces take turns.
 
 use std::collections::{BTreeSet, HashMap, VecDeque};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -12,6 +12,7 @@ pub use crate::plan::settle::Wake;
 
 /// A namespace with nothing running may exceed the concurrency, up to this many times.
 const HEADROOM: usize = 4;
+const SLOW: Duration = Duration::from_millis(100);
 
 /// What has woken an object.
 #[derive(Debug, Clone, Copy)]
@@ -43,6 +44,14 @@ struct Entry {
 struct Lane {
     queued: VecDeque<ObjectId>,
     running: usize,
+    /// So many of their steps wait for something slow. One pass may have several.
+    aside: usize,
+}
+
+impl Lane {
+    fn active(&self) -> usize {
+        self.running.saturating_sub(self.aside)
+    }
 }
 
 #[derive(Default)]
@@ -54,7 +63,7 @@ struct State {
     timers: BTreeSet<(Instant, ObjectId)>,
     queued: usize,
     running: usize,
-    /// These passes wait for something slow, and count as running no more.
+    /// So many of the running passes have stepped aside, and leave their place to another.
     aside: usize,
 }
 
@@ -65,25 +74,25 @@ pub struct Queue {
 }
 
 /// A pass takes its place back when this is dropped.
-pub struct Aside<'a>(&'a Queue, &'a str);
+struct Aside<'a>(&'a Queue, &'a str);
 
 impl Drop for Aside<'_> {
     fn drop(&mut self) {
-        let state = &mut *self.0.state.lock();
-        state.lanes.entry(self.1.to_owned()).or_default().running += 1;
-        (state.running, state.aside) = (state.running + 1, state.aside - 1);
+        self.0.state.lock().change_lane(self.1, |lane| lane.aside -= 1);
     }
 }
 
 impl Queue {
-    /// Lets another pass start in the place of one that is running in this namespace.
-    pub fn step_aside<'a>(&'a self, namespace: &'a str) -> Option<Aside<'a>> {
-        let state = &mut *self.state.lock();
-        let lane = state.lanes.get_mut(namespace)?;
-        lane.running = lane.running.checked_sub(1)?;
-        (state.running, state.aside) = (state.running - 1, state.aside + 1);
+    /// If a step of a pass takes long, another pass may start in its place.
+    pub async fn aside_if_slow<T>(&self, namespace: &str, step: impl Future<Output = T>) -> T {
+        let mut step = Box::pin(step);
+        if let Ok(done) = tokio::time::timeout(SLOW, &mut step).await {
+            return done;
+        }
+        self.state.lock().change_lane(namespace, |lane| lane.aside += 1);
+        let _aside = Aside(self, namespace);
         self.progress.notify_one();
-        Some(Aside(self, namespace))
+        step.await
     }
 
     pub fn wake(&self, id: &ObjectId, wake: Wake) {
@@ -142,11 +151,12 @@ impl Queue {
     /// How many passes are queued or running.
     pub fn depth(&self) -> usize {
         let state = self.state.lock();
-        state.queued + state.running + state.aside
+        state.queued + state.running
     }
 
     pub fn running(&self) -> usize {
-        self.state.lock().running
+        let state = self.state.lock();
+        state.running - state.aside
     }
 
     /// Ends a pass that [`Self::next`] began. The next one comes at `due` at the latest.
@@ -209,6 +219,16 @@ impl State {
         }
     }
 
+    fn change_lane(&mut self, namespace: &str, change: impl FnOnce(&mut Lane)) {
+        let lane = self.lanes.entry(namespace.to_owned()).or_default();
+        self.aside -= lane.running - lane.active();
+        change(lane);
+        self.aside += lane.running - lane.active();
+        if lane.running + lane.aside == 0 && lane.queued.is_empty() {
+            self.lanes.remove(namespace);
+        }
+    }
+
     fn fire_timers(&mut self, now: Instant) {
         while self.timers.first().is_some_and(|(at, _)| *at <= now)
             && let Some((_, id)) = self.timers.pop_first()
@@ -218,20 +238,20 @@ impl State {
     }
 
     fn start(&mut self, concurrency: usize) -> Option<ObjectId> {
-        let turn = match self.running {
+        let turn = match self.running - self.aside {
             running if running < concurrency => 0,
             running if running >= concurrency * HEADROOM => return None,
             // A namespace whose calls hang must not take every slot; others only borrow one.
-            _ if self.lanes.values().all(|lane| lane.running <= 1) => return None,
-            _ => self.turns.iter().position(|turn| self.lanes[turn].running == 0)?,
+            _ if self.lanes.values().all(|lane| lane.active() <= 1) => return None,
+            _ => self.turns.iter().position(|turn| self.lanes[turn].active() == 0)?,
         };
         let namespace = self.turns.remove(turn)?;
         let lane = self.lanes.get_mut(&namespace)?;
         let id = lane.queued.pop_front()?;
-        lane.running += 1;
         if !lane.queued.is_empty() {
             self.turns.push_back(namespace);
         }
+        self.change_lane(&id.namespace, |lane| lane.running += 1);
         (self.queued, self.running) = (self.queued - 1, self.running + 1);
         let entry = self.entries.get_mut(&id)?;
         (entry.phase, entry.forgotten) = (Phase::Running { again: false }, false);
@@ -243,12 +263,7 @@ impl State {
 
     fn finish(&mut self, id: &ObjectId, timer: Option<Instant>) {
         self.running -= 1;
-        if let Some(lane) = self.lanes.get_mut(&id.namespace) {
-            lane.running -= 1;
-            if lane.running == 0 && lane.queued.is_empty() {
-                self.lanes.remove(&id.namespace);
-            }
-        }
+        self.change_lane(&id.namespace, |lane| lane.running -= 1);
         let Some(entry) = self.entries.get_mut(id) else { return };
         if std::mem::replace(&mut entry.phase, Phase::Idle) == (Phase::Running { again: true }) {
             self.wake(id, Wake::Output, Instant::now());
@@ -278,6 +293,19 @@ mod tests {
         state.wake(&id("quiet", 0), Wake::Input, Instant::now());
         assert_eq!(state.start(4), Some(id("quiet", 0)));
         assert_eq!(state.start(4), None);
+    }
+
+    #[test]
+    fn a_pass_with_two_slow_steps_takes_its_place_back() {
+        let mut state = State::default();
+        (0..3).for_each(|name| state.wake(&id("apps", name), Wake::Input, Instant::now()));
+        state.start(1).unwrap();
+        state.change_lane("apps", |lane| lane.aside += 2);
+        let second = state.start(1).unwrap();
+        state.finish(&second, None);
+        assert_eq!((state.running, state.aside), (1, 1));
+        state.change_lane("apps", |lane| lane.aside -= 2);
+        assert_eq!(state.start(1), None);
     }
 
     #[test]

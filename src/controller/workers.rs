@@ -7,27 +7,33 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use parking_lot::Mutex;
 use quick_cache::sync::Cache;
+use tokio::task::spawn_blocking;
 use tokio::time::sleep;
 
 use super::context::Context;
 use super::heavy;
 use super::runner::Interrupt;
 use crate::api::{Failure, ObjectId, Reason};
-use crate::budget::{Budget, Share};
+use crate::budget::Budget;
+use crate::memory::Charge;
 use crate::render::{Inputs, Limits, cost};
 use crate::worker::{Death, Handle, Job, Reply, Settings, Task, Worker};
 
 const SMALL_WORKER_BYTES: u64 = 64 << 20;
 const QUICK_SEATS: usize = 2;
-/// The slow seats hold three small workers, or a large one and a small one.
+/// The slow seats hold three small workers, or a large one and a small one. A namespace always
+/// leaves one to the others.
 const SLOW_SEATS: u64 = 3;
 const SEATS_OF_LARGE: u64 = 2;
 /// A job may use the processor for this long in a quick seat.
 const QUICK: Duration = Duration::from_millis(100);
+/// A job that has used the processor for this long yields it to all other work.
+const COSTLY: Duration = Duration::from_secs(1);
 const GLANCE: Duration = Duration::from_millis(25);
-const REMEMBERED_REFUSALS: usize = 1024;
+const REMEMBERED: usize = 1024;
 
 pub struct Workers {
     limits: Limits,
@@ -37,9 +43,12 @@ pub struct Workers {
     /// job since the last housekeeping.
     idle: Mutex<Vec<(Worker, bool)>>,
     refusals: Cache<blake3::Hash, Failure>,
+    /// These objects have had a costly job, and go last in their namespace.
+    costly: Cache<ObjectId, ()>,
 }
 
-type Outcome = Result<(Worker, Reply), Death>;
+/// A reply comes with the charge for its bytes.
+pub type Answer = (Reply, Charge);
 
 /// This kills a worker whose job is given up.
 struct Running(Option<Handle>);
@@ -57,32 +66,40 @@ pub async fn run(
     task: Task,
     inputs: Arc<Inputs>,
     is_outdated: impl Fn() -> bool,
-) -> Result<Reply, Interrupt> {
-    let is_heavy = matches!(task, Task::Expand(..)) || cost::has_large_inputs(&inputs);
-    let prepare = move || Job::new(task, &inputs).map(|job| (job.fingerprint(), Arc::new(job)));
-    let prepared = heavy::run(is_heavy, prepare).await;
-    let (key, job) = prepared.ok_or_else(|| Death::Panicked.failure(&cx.options.limits))??;
-    if let Some(refusal) = cx.workers.refusals.get(&key) {
-        return Err(refusal.into());
-    }
+) -> Result<Answer, Interrupt> {
     let outdated = async {
         while {
             sleep(10 * GLANCE).await;
             !is_outdated()
         } {}
     };
-    let queue = cx.index.queue(&id.kind);
-    let reply = tokio::select! {
-        reply = cx.workers.schedule(&id.namespace, &job, || queue.step_aside(&id.namespace)) => reply,
-        () = outdated => return Err(Interrupt::Wait(Some(std::time::Instant::now()))),
-    };
-    reply.map_err(|death| {
+    let (queue, work) = (cx.index.queue(&id.kind), prepare_and_run(cx, id, task, inputs));
+    tokio::select! {
+        answer = queue.aside_if_slow(&id.namespace, work) => Ok(answer?),
+        () = outdated => Err(Interrupt::Wait(Some(std::time::Instant::now()))),
+    }
+}
+
+async fn prepare_and_run(
+    cx: &Context,
+    id: &ObjectId,
+    task: Task,
+    inputs: Arc<Inputs>,
+) -> Result<Answer, Failure> {
+    let (is_heavy, mut charge) = (cost::has_large_inputs(&inputs), cx.memory.charge(&id.namespace));
+    let prepared = heavy::run(&id.namespace, is_heavy, move || Job::new(task, &inputs)).await;
+    let job = Arc::new(prepared.ok_or_else(|| Death::Panicked.failure(&cx.options.limits))??);
+    if let Some(refusal) = cx.workers.refusals.get(&job.fingerprint) {
+        return Err(refusal);
+    }
+    charge.resize(job.own_bytes())?;
+    cx.workers.schedule(id, &job, &charge).await.map_err(|death| {
         tracing::warn!(object = %id, ?death, "a worker died");
         let failure = death.failure(&cx.options.limits);
         if failure.reason == Reason::LimitExceeded {
-            cx.workers.refusals.insert(key, failure.clone());
+            cx.workers.refusals.insert(job.fingerprint, failure.clone());
         }
-        failure.into()
+        failure
     })
 }
 
@@ -90,93 +107,128 @@ impl Workers {
     pub fn new(limits: Limits) -> Self {
         Self {
             limits,
-            quick: Budget::new(QUICK_SEATS as u64),
-            slow: Budget::new(SLOW_SEATS),
+            quick: Budget::new(QUICK_SEATS as u64, QUICK_SEATS as u64),
+            slow: Budget::new(SLOW_SEATS, SEATS_OF_LARGE),
             idle: Mutex::default(),
-            refusals: Cache::new(REMEMBERED_REFUSALS),
+            refusals: Cache::new(REMEMBERED),
+            costly: Cache::new(REMEMBERED),
         }
     }
 
     /// Ends the workers that have had no job since the last call.
     pub fn retire_unused(&self) {
-        self.idle.lock().retain_mut(|(_, was_used)| std::mem::take(was_used));
+        let mut idle = self.idle.lock();
+        idle.extract_if(.., |(_, was_used)| !std::mem::take(was_used)).for_each(retire);
     }
 
-    /// A pass that has a slow job calls `step_aside`, and keeps what that gives until it is done.
-    async fn schedule<T>(
+    async fn schedule(
         &self,
-        namespace: &str,
+        id: &ObjectId,
         job: &Arc<Job>,
-        step_aside: impl Fn() -> T,
-    ) -> Result<Reply, Death> {
-        let quick = self.quick.take(namespace, 1).await;
-        let mut aside = None;
-        let mut seat: Option<Share> = None;
-        let first = {
-            let worker = self.small()?;
-            let handle = worker.handle.clone();
-            let mut running = std::pin::pin!(run_on(worker, job));
-            tokio::select! {
-                outcome = &mut running => { drop(quick); Some(outcome) }
-                () = runs_long(&handle) => {
-                    drop(quick);
-                    (aside, seat) = (Some(step_aside()), self.slow.try_take(1));
-                    if seat.is_some() { Some(running.await) } else { None }
-                }
-            }
-        };
-        let outcome = match first {
-            Some(outcome) => outcome,
-            None => {
-                seat = Some(self.slow.take(namespace, 1).await);
-                run_on(self.small()?, job).await
-            }
-        };
-        drop(seat);
-        match outcome {
-            Ok((worker, reply)) => {
+        charge: &Charge,
+    ) -> Result<Answer, Death> {
+        match self.in_small_worker(id, job, charge).await {
+            Ok((worker, answer)) => {
                 let mut idle = self.idle.lock();
                 idle.push((worker, true));
+                idle.extract_if(.., |(worker, _)| worker.handle.has_yielded()).for_each(retire);
                 if idle.len() > QUICK_SEATS {
-                    idle.remove(0);
+                    retire(idle.remove(0));
                 }
-                Ok(reply)
+                Ok(answer)
             }
             Err(Death::OutOfMemory) => {
-                let _aside = aside.unwrap_or_else(step_aside);
-                let _seats = self.slow.take(namespace, SEATS_OF_LARGE).await;
-                let worker = self.start(self.limits.render_memory())?;
-                let (worker, reply) = run_on(worker, job).await?;
-                // The system takes a while to reclaim a large process.
-                _ = tokio::task::spawn_blocking(move || drop(worker)).await;
-                Ok(reply)
+                self.costly.insert(id.clone(), ());
+                let _seats = self.slow.take(&id.namespace, SEATS_OF_LARGE, 0).await;
+                // There is room for three small workers beside it, and all may be busy soon.
+                self.idle.lock().drain(..).for_each(retire);
+                let worker = self.start(self.limits.render_memory()).await?;
+                let (worker, answer) = self.run_on(worker, id, job, charge).await?;
+                _ = spawn_blocking(move || drop(worker)).await;
+                Ok(answer)
             }
             Err(death) => Err(death),
         }
     }
 
-    fn small(&self) -> Result<Worker, Death> {
-        let idle = self.idle.lock().pop();
-        idle.map_or_else(|| self.start(SMALL_WORKER_BYTES), |(worker, _)| Ok(worker))
+    async fn in_small_worker(
+        &self,
+        id: &ObjectId,
+        job: &Arc<Job>,
+        charge: &Charge,
+    ) -> Result<(Worker, Answer), Death> {
+        // Until a job has run, its size is all that tells what it may cost.
+        let rank = self.costly.get(id).map_or_else(|| job.size(), |()| u64::MAX);
+        let quick = self.quick.take(&id.namespace, 1, rank).await;
+        {
+            let worker = self.small(job).await?;
+            let handle = worker.handle.clone();
+            let mut running = std::pin::pin!(self.run_on(worker, id, job, charge));
+            tokio::select! {
+                outcome = &mut running => return outcome,
+                () = has_run_for(&handle, QUICK) => drop(quick),
+            }
+            if let Some(_seat) = self.slow.take(&id.namespace, 1, 0).now_or_never() {
+                return running.await;
+            }
+        }
+        let _seat = self.slow.take(&id.namespace, 1, 0).await;
+        self.run_on(self.small(job).await?, id, job, charge).await
     }
 
-    fn start(&self, memory: u64) -> Result<Worker, Death> {
-        Worker::start(Settings { limits: self.limits, skip_missing: false, memory })
+    async fn small(&self, job: &Job) -> Result<Worker, Death> {
+        {
+            let mut idle = self.idle.lock();
+            match idle.iter().rposition(|(worker, _)| worker.may_run(job)) {
+                Some(at) => return Ok(idle.remove(at).0),
+                // The new one takes its place, or there could be more workers than seats.
+                None if !idle.is_empty() => retire(idle.remove(0)),
+                None => {}
+            }
+        }
+        self.start(SMALL_WORKER_BYTES).await
+    }
+
+    async fn start(&self, memory: u64) -> Result<Worker, Death> {
+        let settings = Settings { limits: self.limits, skip_missing: false, memory };
+        spawn_blocking(move || Worker::start(settings)).await.unwrap_or(Err(Death::Panicked))
+    }
+
+    async fn run_on(
+        &self,
+        worker: Worker,
+        id: &ObjectId,
+        job: &Arc<Job>,
+        charge: &Charge,
+    ) -> Result<(Worker, Answer), Death> {
+        let (handle, job, mut charge) = (worker.handle.clone(), job.clone(), charge.another());
+        let mut running = Running(Some(handle.clone()));
+        let mut work = spawn_blocking(move || {
+            worker.run(&job, &mut charge).map(|(worker, reply)| (worker, (reply, charge)))
+        });
+        let outcome = tokio::select! {
+            outcome = &mut work => outcome,
+            () = has_run_for(&handle, COSTLY) => {
+                self.costly.insert(id.clone(), ());
+                handle.yield_processor();
+                work.await
+            }
+        };
+        running.0 = None;
+        outcome.unwrap_or(Err(Death::Panicked))
     }
 }
 
-async fn run_on(worker: Worker, job: &Arc<Job>) -> Outcome {
-    let (mut running, job) = (Running(Some(worker.handle.clone())), job.clone());
-    let outcome = tokio::task::spawn_blocking(move || worker.run(&job)).await;
-    running.0 = None;
-    outcome.unwrap_or(Err(Death::Panicked))
+/// The system takes a while to reclaim a process.
+fn retire((worker, _): (Worker, bool)) {
+    spawn_blocking(move || drop(worker));
 }
 
 /// The time is the processor's, so that a busy machine makes no job look costly.
-async fn runs_long(worker: &Handle) {
+async fn has_run_for(worker: &Handle, time: Duration) {
     sleep(GLANCE).await;
-    let Some(start) = worker.time_used() else { return sleep(QUICK).await };
-    while worker.time_used().is_some_and(|used| used < start + QUICK) {
+    let Some(start) = worker.time_used() else { return sleep(time).await };
+    while worker.time_used().is_none_or(|used| used < start + time) {
         sleep(GLANCE).await;
     }
 }

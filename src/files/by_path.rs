@@ -10,6 +10,7 @@ use either::Either;
 use super::Pattern;
 use super::pattern::{IndexKey, index_keys};
 use crate::api::{Failure, Reason};
+use crate::memory::Charge;
 
 /// Trying this many paths is quicker than making the index.
 const FEW: usize = 64;
@@ -17,8 +18,6 @@ const FEW: usize = 64;
 const QUICK_TRIES: u64 = 2000;
 /// A search of this many tries takes about a second.
 pub const MOST_TRIES: u64 = 10_000_000;
-/// A glob's worst case is its length times the path's. This much of that counts as one more try.
-const STEPS_PER_TRY: usize = 4096;
 
 pub struct ByPath<T> {
     /// The entries are in byte order.
@@ -26,6 +25,8 @@ pub struct ByPath<T> {
     longest_path: usize,
     /// The sorted index pairs each key with the position of each entry that has it.
     index: OnceLock<Box<[(IndexKey, u32)]>>,
+    /// The controller's budget is charged for as long as anyone holds the entries.
+    pub charge: Option<Charge>,
 }
 
 impl<T> ByPath<T> {
@@ -65,10 +66,8 @@ impl<T> ByPath<T> {
 
     /// Counts the paths that these patterns would try, without trying any.
     pub fn tries(&self, patterns: &[Pattern]) -> u64 {
-        let tries = |pattern: &Pattern| {
-            let steps = usize::from(pattern.is_glob()) * pattern.as_str().len() * self.longest_path;
-            self.candidates(pattern).len() as u64 * (1 + steps / STEPS_PER_TRY) as u64
-        };
+        let tries =
+            |it: &Pattern| self.candidates(it).len() as u64 * it.tries_for(self.longest_path);
         patterns.iter().map(tries).sum()
     }
 
@@ -140,7 +139,12 @@ impl<T> Default for ByPath<T> {
 impl<T> From<BTreeMap<String, T>> for ByPath<T> {
     fn from(entries: BTreeMap<String, T>) -> Self {
         let longest_path = entries.keys().map(String::len).max().unwrap_or(0);
-        Self { entries: entries.into_iter().collect(), longest_path, index: OnceLock::new() }
+        Self {
+            entries: entries.into_iter().collect(),
+            longest_path,
+            index: OnceLock::new(),
+            charge: None,
+        }
     }
 }
 

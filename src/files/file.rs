@@ -3,11 +3,12 @@
 use bytes::Bytes;
 
 use super::{ByPath, Pattern};
+use crate::api::Packed;
 
 /// A file has no `Debug`, since its content may be secret.
 #[derive(Clone)]
 pub struct File {
-    /// The bytes are empty if the file is past the size limit, and so was not read.
+    /// The bytes are empty if the file was not read: it is too large, or only its name is wanted.
     pub bytes: Bytes,
     pub size: u64,
     pub hash: blake3::Hash,
@@ -22,15 +23,19 @@ impl File {
     }
 
     /// The field may hold native YAML or YAML text.
-    pub fn from_values(values: &serde_json::Value) -> Self {
-        match values.as_str() {
-            Some(text) => Self::new(text.to_owned()),
-            None => Self { native: true, ..Self::new(values.to_string()) },
+    pub fn from_values(values: &Packed) -> Self {
+        match values.string() {
+            Some(text) => Self::new(text),
+            None => Self { native: true, ..Self::new(values.text().to_owned()) },
         }
     }
 
     pub fn too_large(size: u64) -> Self {
         Self { bytes: Bytes::new(), size, hash: blake3::Hash::from_bytes([0; 32]), native: false }
+    }
+
+    pub fn unread(size: u64) -> Self {
+        if size == 0 { Self::new(Bytes::new()) } else { Self::too_large(size) }
     }
 }
 
@@ -41,8 +46,13 @@ impl Files {
     /// both.
     pub fn fingerprint(&self, patterns: &[Pattern]) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
-        for (path, file) in patterns.iter().flat_map(|pattern| self.matching(pattern)) {
-            hasher.update(path.as_bytes()).update(&[0]).update(file.hash.as_bytes());
+        for pattern in patterns {
+            for (path, file) in self.matching(pattern) {
+                hasher.update(path.as_bytes()).update(&[0]);
+                if pattern.opens_files() {
+                    hasher.update(file.hash.as_bytes());
+                }
+            }
         }
         hasher.finalize()
     }
@@ -53,6 +63,10 @@ impl Files {
     }
 
     pub fn entry_weight(path: &str, file: &File) -> u64 {
-        (path.len() + file.bytes.len() + 2 * size_of::<File>()) as u64
+        Self::name_weight(path) + file.bytes.len() as u64
+    }
+
+    pub fn name_weight(path: &str) -> u64 {
+        (path.len() + 2 * size_of::<File>()) as u64
     }
 }

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -9,9 +10,10 @@ use crate::api::{Failure, Reason};
 
 const KUSTOMIZATIONS: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 
-/// A pattern is a normalised path in which only `*` and `**` are special.
+/// A pattern is a normalised path in which only `*` and `**` are special. Its flag says whether
+/// the content of its matches is wanted, or only their names.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Pattern(String);
+pub struct Pattern(Arc<str>, bool);
 
 impl Pattern {
     pub fn new(text: &str) -> Result<Self, Failure> {
@@ -29,7 +31,26 @@ impl Pattern {
             let message = format!("{text:?} {problem}; write paths from the root of the source");
             return Err(Failure::new(Reason::InvalidSpec, message));
         }
-        Ok(Self(kept.join("/")))
+        Ok(Self(kept.join("/").into(), true))
+    }
+
+    pub fn for_names(self) -> Self {
+        Self(self.0, false)
+    }
+
+    pub fn opens_files(&self) -> bool {
+        self.1
+    }
+
+    /// This estimates the bytes that it takes.
+    pub fn weight(&self) -> u64 {
+        (self.0.len() + 2 * size_of::<Self>()) as u64
+    }
+
+    /// A glob's worst case is its length times the path's, and so may count as several tries.
+    pub(super) fn tries_for(&self, path_length: usize) -> u64 {
+        const STEPS_PER_TRY: usize = 4096;
+        (1 + usize::from(self.is_glob()) * self.0.len() * path_length / STEPS_PER_TRY) as u64
     }
 
     pub fn as_str(&self) -> &str {
@@ -72,7 +93,7 @@ impl Pattern {
                 |part, name| matches_name(part, name),
             );
         }
-        path == self.0 || (directory_and_name(path).0 == self.0 && is_values_file(path))
+        path == &*self.0 || (directory_and_name(path).0 == &*self.0 && is_values_file(path))
     }
 
     /// This tells whether a layer means to take this match. Dotfiles and kustomization files

@@ -1,13 +1,17 @@
 //! Among many patterns, a path tries only the few that could match it.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 
-use super::Pattern;
 use super::pattern::{IndexKey, index_keys};
+use super::{MOST_TRIES, Pattern};
 
 /// Each pattern is filed under the key that the fewest others have.
 #[derive(Default)]
-pub struct Patterns(HashMap<Option<IndexKey>, Vec<Pattern>>);
+pub struct Patterns {
+    by_key: HashMap<Option<IndexKey>, Vec<Pattern>>,
+    tries: Cell<u64>,
+}
 
 impl Patterns {
     pub fn new(patterns: &[Pattern]) -> Self {
@@ -19,14 +23,23 @@ impl Patterns {
         let mut filed = Self::default();
         for pattern in patterns {
             let rarest = pattern.index_keys().min_by_key(|key| uses.get(key));
-            filed.0.entry(rarest).or_default().push(pattern.clone());
+            filed.by_key.entry(rarest).or_default().push(pattern.clone());
         }
         filed
     }
 
-    pub fn match_any(&self, path: &str) -> bool {
+    pub fn matching(&self, path: &str) -> impl Iterator<Item = &Pattern> {
         let keys = index_keys(path).map(Some).chain([None]);
-        keys.filter_map(|key| self.0.get(&key)).flatten().any(|pattern| pattern.matches(path))
+        let candidates = keys.filter_map(|key| self.by_key.get(&key)).flatten();
+        candidates.take_while(|_| !self.has_given_up()).filter(move |pattern| {
+            self.tries.update(|tries| tries + pattern.tries_for(path.len()));
+            pattern.matches(path)
+        })
+    }
+
+    /// After too many tries, nothing matches any more. These may be the patterns of many stacks.
+    pub fn has_given_up(&self) -> bool {
+        self.tries.get() > 5 * MOST_TRIES
     }
 }
 
@@ -44,7 +57,7 @@ mod tests {
             let filed = Patterns::new(&patterns);
             for path in (0..100).map(|_| random_path(&mut random)) {
                 let expected = patterns.iter().any(|pattern| pattern.matches(&path));
-                assert_eq!(filed.match_any(&path), expected, "{path} {patterns:?}");
+                assert_eq!(filed.matching(&path).next().is_some(), expected, "{path} {patterns:?}");
                 outcomes[usize::from(expected)] += 1;
             }
         }

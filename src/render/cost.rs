@@ -1,8 +1,8 @@
 //! Tells what a render may cost, before it runs and in little time.
 
 use super::{Answer, Inputs, Need, objects, template};
-use crate::api::{Failure, Layer, ValueStack};
-use crate::files::File;
+use crate::api::{Failure, Layer, Reason, ValueStack};
+use crate::files::{File, Pattern};
 
 /// Work on less input than this is over sooner than another thread could take it up.
 pub const SMALL_BYTES: u64 = 64 << 10;
@@ -22,9 +22,9 @@ pub fn is_programmed(stack: &ValueStack) -> bool {
 /// Whether a round of rendering may take long.
 pub fn is_costly(stack: &ValueStack, inputs: &Inputs) -> bool {
     let of_layer = |layer: &Layer| {
-        let inline = layer.values.as_ref().map_or(0, |values| match values.as_str() {
-            Some(text) => expanded_size(text.as_bytes()),
-            None => objects::weight(values),
+        let inline = layer.values.as_ref().map_or(0, |values| match values.text().len() as u64 {
+            size if size > SMALL_BYTES => size,
+            size => values.string().map_or(size, |text| expanded_size(text.as_bytes())),
         });
         let paths = [&layer.values_files, &layer.allowed_paths].into_iter().flatten();
         // An index pads its list with up to a thousand nulls.
@@ -55,6 +55,21 @@ pub fn check_searches(inputs: &Inputs) -> Result<(), Failure> {
             .try_for_each(|it| it.files.check_search(patterns).map_err(|why| why.at(id))),
         _ => Ok(()),
     })
+}
+
+/// The controller remembers each path, so a short spec must not compute megabytes of them.
+pub fn check_paths(stack: &ValueStack, inputs: &Inputs, more: &[Need]) -> Result<(), Failure> {
+    const MOST_COMPUTED_KIB: u64 = 512;
+    let files = stack.spec.all_layers().flat_map(|layer| layer.values_files.iter().flatten());
+    let written: u64 = files.map(|path| (path.len() + 2 * size_of::<Pattern>()) as u64).sum();
+    if inputs.keys().chain(more).map(Need::weight).sum::<u64>()
+        <= written + (MOST_COMPUTED_KIB << 10)
+    {
+        return Ok(());
+    }
+    let message =
+        format!("the computed paths take more than {MOST_COMPUTED_KIB} KiB; use a pattern");
+    Err(Failure::new(Reason::LimitExceeded, message))
 }
 
 /// The count stops soon after it passes [`SMALL_BYTES`].

@@ -105,7 +105,12 @@ impl<'a> Fold<'a> {
         &self.stack.metadata.namespace
     }
 
-    fn inline(&mut self, layer: &Prepared, values: &Json, tree: &mut Tree) -> Result<(), Failure> {
+    fn inline(
+        &mut self,
+        layer: &Prepared,
+        values: &crate::api::Packed,
+        tree: &mut Tree,
+    ) -> Result<(), Failure> {
         let origin = Arc::new(Origin {
             source: self.stack.id().seen_from(self.home()),
             file: format!("{}.values", layer.position),

@@ -28,6 +28,14 @@ pub enum Need {
     ReleaseInput(ObjectId),
 }
 
+impl Need {
+    /// This estimates the bytes of its patterns.
+    pub fn weight(&self) -> u64 {
+        let Self::Source { patterns, .. } = self else { return 0 };
+        patterns.iter().map(Pattern::weight).sum()
+    }
+}
+
 #[derive(Clone)]
 pub enum Answer {
     /// One for `Need::Source`, or none if the ConfigMap, Secret or ValueLayer is absent; any number,

@@ -4,7 +4,7 @@ use serde_json::Value as Json;
 use serde_json_path::JsonPath;
 
 use super::Need;
-use crate::api::{Failure, ObjectsRef, Reason};
+use crate::api::{BYTES_PER_MAP, Failure, ObjectsRef, Reason};
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
@@ -39,7 +39,10 @@ pub fn weight(json: &Json) -> u64 {
     let inside = match json {
         Json::String(text) => text.len() as u64,
         Json::Array(items) => items.iter().map(weight).sum(),
-        Json::Object(map) => map.iter().map(|(key, value)| key.len() as u64 + weight(value)).sum(),
+        Json::Object(map) if !map.is_empty() => {
+            let entries = map.iter().map(|(key, value)| key.len() as u64 + weight(value));
+            BYTES_PER_MAP + entries.sum::<u64>()
+        }
         _ => 0,
     };
     inside + size_of::<Json>() as u64

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value as Json;
 
-use crate::api::{Failure, Meta, Reason, names};
+use crate::api::{Failure, Meta, Packed, Reason, names};
 use crate::files::File;
 use crate::render::Source;
 
@@ -28,7 +28,7 @@ pub fn source_from_object(kind: &str, mut object: Json) -> Result<Source, Failur
         names::SECRET => &[("data", true), ("stringData", false)],
         names::CONFIG_MAP => &[("binaryData", true), ("data", false)],
         _ => {
-            let file = File::from_values(&take("spec")["values"]);
+            let file = File::from_values(&Packed::new(&take("spec")["values"]));
             files.insert(names::DEFAULT_KEY.to_owned(), file);
             &[]
         }

@@ -10,12 +10,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::api::{
-    Failure, Meta, Object, ObjectId, SetSpec, SourceKind, StackSpec, ValueStack, ValueStackSet,
-    names,
+    Failure, Meta, Object, ObjectId, Packed, SetSpec, SourceKind, StackSpec, ValueStack,
+    ValueStackSet, names,
 };
 use crate::files::File;
 use crate::render::set::{self, Lines, Row};
 use crate::render::{self, Answer, Engine, Inputs, Need, Source, Step, objects};
+
+/// The controller keeps each object's failure, and a condition shows no more than this.
+const LONGEST_MESSAGE: usize = 32 << 10;
 
 #[derive(Serialize, Deserialize)]
 pub enum Task {
@@ -25,15 +28,24 @@ pub enum Task {
 
 #[derive(Serialize, Deserialize)]
 pub enum Reply {
-    /// A result comes without its trees.
+    /// A result comes without its trees. A set names all that it needs, not only what it lacks.
     Step(Box<Step>),
     Rows(Vec<Row>),
     Failed(Failure),
 }
 
-/// A job has no `Debug`, since its inputs may be secret.
-#[derive(Serialize, Deserialize)]
+/// A job is ready to be sent. It has no `Debug`, since its inputs may be secret.
 pub struct Job {
+    line: Vec<u8>,
+    files: Vec<Bytes>,
+    /// This follows the spec and what the inputs hold, not their revisions or order.
+    pub fingerprint: blake3::Hash,
+    pub(super) namespace: String,
+    pub(super) has_secrets: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct Request {
     task: Task,
     inputs: Vec<(Need, Result<Found, Failure>)>,
 }
@@ -41,7 +53,7 @@ pub struct Job {
 #[derive(Serialize, Deserialize)]
 enum Found {
     Sources(Vec<Excerpt>),
-    Objects(Vec<serde_json::Value>),
+    Objects(Packed<Vec<serde_json::Value>>),
 }
 
 /// An excerpt is the part of a source that a job may read.
@@ -76,77 +88,90 @@ impl Task {
 impl Job {
     pub fn new(task: Task, inputs: &Inputs) -> Result<Self, Failure> {
         render::cost::check_searches(inputs)?;
-        let opened = match &task {
-            Task::Render(..) => None,
-            Task::Expand(meta, spec) => Some(set::opened_files(spec, &meta.namespace, inputs)?),
+        let (meta, spec) = match &task {
+            Task::Render(meta, spec) => (meta, hash((&meta.uid, spec))),
+            Task::Expand(meta, spec) => (meta, hash((&meta.uid, spec))),
         };
-        let excerpt = |need: &Need, source: &Source| {
-            let files: BTreeMap<&str, &File> = match need {
-                Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
-                    source.files.matching_any(patterns)
+        let (namespace, mut parts) = (meta.namespace.clone(), vec![spec]);
+        let (mut files, mut has_secrets) = (Vec::new(), false);
+        let mut request = Request { task, inputs: Vec::new() };
+        for (need, answer) in inputs {
+            let found = match answer {
+                Ok(Answer::Sources(all)) => {
+                    let all = Vec::from_iter(all.iter().map(|it| Excerpt::new(need, it)));
+                    for Excerpt { id, meta, files: entries, .. } in &all {
+                        parts.push(hash((id, meta.annotation(names::ORDER), entries)));
+                        files.extend(entries.values().map(|it| it.bytes.clone()));
+                        has_secrets |= id.kind == names::SECRET;
+                    }
+                    Ok(Found::Sources(all))
                 }
-                _ => source.files.iter().collect(),
-            };
-            let opened = opened.as_ref().map(|opened| {
-                let own = opened.iter().filter(|(id, _)| *id == source.id);
-                source.files.matching_any(own.map(|(_, pattern)| pattern))
-            });
-            let entry = |(path, file): (&str, &File)| {
-                let is_opened = opened.as_ref().is_none_or(|opened| opened.contains_key(path));
-                let bytes = if is_opened { file.bytes.clone() } else { Bytes::new() };
-                let (size, native, hash) = (file.size, file.native, file.hash.to_string());
-                (path.to_owned(), Entry { size, hash, native, length: bytes.len(), bytes })
-            };
-            let Source { id, meta, revision, .. } = source.clone();
-            Excerpt { id, meta, revision, files: files.into_iter().map(entry).collect() }
-        };
-        let found = |need, answer: &Answer| match answer {
-            Answer::Sources(all) => {
-                Found::Sources(all.iter().map(|it| excerpt(need, it)).collect())
-            }
-            Answer::Objects(all) => Found::Objects(all.clone()),
-        };
-        let inputs = inputs.iter().map(|(need, answer)| {
-            (need.clone(), answer.as_ref().map(|it| found(need, it)).map_err(Failure::clone))
-        });
-        Ok(Self { task, inputs: inputs.collect() })
-    }
-
-    /// The fingerprint follows the spec and what the inputs hold, not their revisions or order.
-    pub fn fingerprint(&self) -> blake3::Hash {
-        fn hash(part: impl Serialize) -> [u8; 32] {
-            blake3::hash(&serde_json::to_vec(&part).unwrap_or_default()).into()
-        }
-        let mut parts = vec![match &self.task {
-            Task::Render(meta, spec) => hash((&meta.uid, spec)),
-            Task::Expand(meta, spec) => hash((&meta.uid, spec)),
-        }];
-        for (need, found) in &self.inputs {
-            match found {
-                Ok(Found::Sources(all)) => {
-                    let part =
-                        |it: &Excerpt| hash((&it.id, it.meta.annotation(names::ORDER), &it.files));
-                    parts.extend(all.iter().map(part));
+                Ok(Answer::Objects(all)) => {
+                    parts.extend(all.chunks(1).map(|one| hash(objects::tidy(one))));
+                    Ok(Found::Objects(Packed::new(all)))
                 }
-                Ok(Found::Objects(all)) => parts.push(hash(objects::tidy(all))),
-                Err(failure) => parts.push(hash((need, failure))),
-            }
+                Err(failure) => {
+                    parts.push(hash((need, failure)));
+                    Err(failure.clone())
+                }
+            };
+            request.inputs.push((need.clone(), found));
         }
         parts.sort_unstable();
-        blake3::hash(parts.as_flattened())
+        let line = serde_json::to_vec(&request).unwrap_or_default();
+        let fingerprint = blake3::hash(parts.as_flattened());
+        Ok(Self { line, files, fingerprint, namespace, has_secrets })
+    }
+
+    /// The job holds so many bytes. Those of its files belong to their sources.
+    pub fn own_bytes(&self) -> u64 {
+        (self.line.capacity() + size_of_val(&*self.files)) as u64
+    }
+
+    pub fn size(&self) -> u64 {
+        (self.line.len() + self.files.iter().map(Bytes::len).sum::<usize>()) as u64
     }
 
     pub(super) fn write(&self, to: &mut impl Write) -> io::Result<()> {
-        write_line(to, self)?;
-        for (_, found) in &self.inputs {
-            let Ok(Found::Sources(all)) = found else { continue };
-            all.iter()
-                .flat_map(|it| it.files.values())
-                .try_for_each(|it| to.write_all(&it.bytes))?;
-        }
+        let files = self.files.iter().map(|bytes| &bytes[..]);
+        [&self.line[..], b"\n"].into_iter().chain(files).try_for_each(|it| to.write_all(it))?;
         to.flush()
     }
+}
 
+fn hash(part: impl Serialize) -> [u8; 32] {
+    blake3::hash(&serde_json::to_vec(&part).unwrap_or_default()).into()
+}
+
+impl Excerpt {
+    fn new(need: &Need, source: &Source) -> Self {
+        let entry = |(path, file): (&str, &File)| {
+            let File { bytes, size, hash, native } = file.clone();
+            (
+                path.to_owned(),
+                Entry { size, hash: hash.to_string(), native, length: bytes.len(), bytes },
+            )
+        };
+        let files = match need {
+            Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
+                let matching = |opens| {
+                    source
+                        .files
+                        .matching_any(patterns.iter().filter(move |it| it.opens_files() == opens))
+                };
+                let name = |(path, file): (&str, &File)| entry((path, &File::unread(file.size)));
+                let mut files = BTreeMap::from_iter(matching(false).into_iter().map(name));
+                files.extend(matching(true).into_iter().map(entry));
+                files
+            }
+            _ => source.files.iter().map(entry).collect(),
+        };
+        let Source { id, meta, revision, .. } = source.clone();
+        Self { id, meta, revision, files }
+    }
+}
+
+impl Request {
     pub(super) fn read(from: &mut impl BufRead) -> io::Result<Self> {
         let mut job: Self = read_line(from)?;
         for (_, found) in &mut job.inputs {
@@ -162,11 +187,11 @@ impl Job {
 
     pub(super) fn run(self, engine: &Engine) -> Reply {
         let answer = |found| match found {
-            Found::Sources(all) => Answer::Sources(all.into_iter().map(Source::from).collect()),
-            Found::Objects(all) => Answer::Objects(all),
+            Found::Sources(all) => Ok(Answer::Sources(all.into_iter().map(Source::from).collect())),
+            Found::Objects(all) => all.unpack().map(Answer::Objects),
         };
         let inputs =
-            self.inputs.into_iter().map(|(need, found)| (need, found.map(answer))).collect();
+            self.inputs.into_iter().map(|(need, found)| (need, found.and_then(answer))).collect();
         match self.task {
             Task::Render(metadata, spec) => {
                 let stack = Object { metadata, spec: *spec, status: Default::default() };
@@ -174,10 +199,16 @@ impl Job {
             }
             Task::Expand(metadata, spec) => {
                 let set = Object { metadata, spec: *spec, status: Default::default() };
-                set::expand(&set, &inputs, engine, Lines::Drop).map(Reply::Rows)
+                set::more_needs(&set, &inputs).and_then(|needs| match needs {
+                    Some(needs) => Ok(Reply::Step(Box::new(Step::Needs(needs)))),
+                    None => set::expand(&set, &inputs, engine, Lines::Drop).map(Reply::Rows),
+                })
             }
         }
-        .unwrap_or_else(Reply::Failed)
+        .unwrap_or_else(|mut failure| {
+            failure.message.truncate(failure.message.floor_char_boundary(LONGEST_MESSAGE));
+            Reply::Failed(failure)
+        })
     }
 }
 

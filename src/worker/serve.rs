@@ -8,7 +8,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use rustix::time::{ClockId, clock_gettime};
 
 use super::Settings;
-use super::job::{Job, read_line, write_line};
+use super::job::{Request, read_line, write_line};
 use crate::render::Engine;
 
 /// This is less than the parent's threads have, so what fits here fits there.
@@ -23,7 +23,7 @@ pub fn serve() -> io::Result<()> {
     panic::set_hook(Box::new(|_| process::exit(1)));
     confine(memory)?;
 
-    let (sender, jobs) = mpsc::channel::<Job>();
+    let (sender, jobs) = mpsc::channel::<Request>();
     thread::Builder::new().stack_size(STACK_BYTES).spawn(move || {
         let mut output = BufWriter::new(io::stdout().lock());
         let _ = jobs.into_iter().try_for_each(|job| {
@@ -34,7 +34,7 @@ pub fn serve() -> io::Result<()> {
         process::exit(1)
     })?;
     // The pipe closes however the parent ends, and this thread is always there to see it.
-    while sender.send(Job::read(&mut input)?).is_ok() {}
+    while sender.send(Request::read(&mut input)?).is_ok() {}
     Ok(())
 }
 

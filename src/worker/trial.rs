@@ -5,6 +5,7 @@ use parking_lot::Mutex;
 
 use super::{Death, Job, Reply, Settings, Task, Worker};
 use crate::api::{Failure, ValueStack, ValueStackSet};
+use crate::memory::Memory;
 use crate::render::set::{self, Lines, Row};
 use crate::render::{self, Engine, Inputs, Step, cost, secret_keys};
 
@@ -15,8 +16,9 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
     cost::check_searches(inputs)?;
     if cost::is_programmed(stack)
         && let Reply::Step(step) = survive(Task::render(stack), inputs, engine)?
-        && let Step::Needs(_) = *step
+        && let Step::Needs(needs) = &*step
     {
+        cost::check_paths(stack, inputs, needs)?;
         return Ok(*step);
     }
     match render::render(stack, inputs, engine)? {
@@ -34,10 +36,11 @@ fn survive(task: Task, inputs: &Inputs, engine: &Engine) -> Result<Reply, Failur
     let (job, Engine { limits, skip_missing, .. }) = (Job::new(task, inputs)?, engine);
     let settings =
         Settings { limits: *limits, skip_missing: *skip_missing, memory: limits.render_memory() };
-    let used = IDLE.lock().pop();
-    let outcome = match used.map(|worker| worker.run(&job)) {
+    let used = IDLE.lock().pop().filter(|worker| worker.may_run(&job));
+    let run = |worker: Worker| worker.run(&job, &mut Memory::new(u64::MAX).charge(""));
+    let outcome = match used.map(run) {
         // What earlier jobs left in a worker's memory must not count against this one.
-        None | Some(Err(Death::OutOfMemory)) => Worker::start(settings).and_then(|it| it.run(&job)),
+        None | Some(Err(Death::OutOfMemory)) => Worker::start(settings).and_then(run),
         Some(outcome) => outcome,
     };
     let (worker, reply) = outcome.map_err(|death| death.failure(limits))?;

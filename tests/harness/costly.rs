@@ -29,6 +29,11 @@ pub fn long_template(bytes: usize) -> String {
     format!("a: '{}'", "{{1}}".repeat(bytes / 5))
 }
 
+/// Inline values of so many kilobytes, which as a tree take eighty times as much.
+pub fn many_maps(kilobytes: usize) -> Value {
+    json!({"layers": [{"values": {"a": vec![json!({"a": 0}); kilobytes * 125]}}]})
+}
+
 pub fn from_git(source: &str, files: &[&str], template: bool) -> Value {
     let source = json!({"kind": "GitRepository", "name": source});
     json!({"layers": [{"sourceRef": source, "valuesFiles": files, "template": template}]})

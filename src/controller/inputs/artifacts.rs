@@ -42,9 +42,10 @@ impl Reader<'_> {
                         searched.check_search(&wanted).map(|()| searched.fingerprint(&wanted))
                     };
                     // The render refuses a search that is too long.
-                    if let Some(Ok(hash)) =
-                        heavy::run(!files.is_quick_search(patterns), search).await
-                    {
+                    let search =
+                        heavy::run(&who.namespace, !files.is_quick_search(patterns), search);
+                    let queue = cx.index.queue(&who.kind);
+                    if let Some(Ok(hash)) = queue.aside_if_slow(&who.namespace, search).await {
                         cx.index.note_files(who, id, patterns, hash);
                     }
                     (newest, files)

@@ -19,16 +19,20 @@ use super::index::{Interest, Topic};
 use super::runner::Interrupt;
 use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, InputSource, Meta, ObjectId, ObjectsRef, SourceKind, names};
-use crate::cluster::Detail;
+use crate::cluster::{Account, Api, Detail};
+use crate::memory::Charge;
 use crate::plan::Hold;
 use crate::plan::source::Record;
-use crate::render::{Answer, Need, Source};
+use crate::render::{self, Answer, Need, Source};
 
 pub struct Reader<'a> {
     cx: &'a Context,
     /// This object is woken when anything that is read here changes.
     who: &'a ObjectId,
     as_of: Instant,
+    api: Api,
+    /// This is for the objects and patterns that were read. Files carry their own charge.
+    charge: Mutex<Charge>,
     options: ReadOptions<'a>,
     downloads: Mutex<Option<&'a mut KeptDownloads>>,
     seen: Mutex<Seen>,
@@ -75,6 +79,8 @@ impl<'a> Reader<'a> {
             cx,
             who,
             as_of,
+            api: cx.api.paid_by(cx.memory.charge(&who.namespace)),
+            charge: cx.memory.charge(&who.namespace).into(),
             downloads: Mutex::new(options.downloads.take()),
             options,
             seen: Mutex::default(),
@@ -107,6 +113,9 @@ impl<'a> Reader<'a> {
                 Answer::Objects(Box::pin(self.as_account(reference)).await?)
             }
         };
+        let objects = if let Answer::Objects(objects) = &answer { &objects[..] } else { &[] };
+        let bytes = need.weight() + objects.iter().map(render::objects::weight).sum::<u64>();
+        self.charge.lock().add(bytes).map_err(Failure::from)?;
         if let Answer::Sources(sources) = &mut answer {
             for source in sources.iter_mut().filter(|it| {
                 !SourceKind::is_flux(&it.id.kind) && flux::applied_by(&it.meta).is_some()
@@ -152,6 +161,7 @@ impl<'a> Reader<'a> {
 
     async fn as_account(&self, reference: &ObjectsRef) -> Result<Vec<Json>, Failure> {
         let account = self.cx.account(&self.who.namespace, self.options.account);
+        let account = Account { api: account.api.paid_by(self.charge.lock().another()), ..account };
         let objects = self.cx.watches.as_account.read(self.who, &account, reference).await?;
         // A ConfigMap may be another stack's output, which orders the two and may close a cycle.
         let is_config_map = reference.api_version == "v1" && reference.kind == names::CONFIG_MAP;
@@ -167,10 +177,13 @@ impl<'a> Reader<'a> {
     async fn releases(&self, output: &ObjectId) -> Result<Vec<Json>, Failure> {
         self.cx.index.subscribe(self.who, Topic::Consumers(output.clone()), Interest::Beside);
         let (watched, mut releases) = (&self.cx.watches.releases, Vec::new());
+        let mut charge = self.cx.memory.charge(&self.who.namespace);
         for release in watched.consumers(output) {
             let id = &release.id;
-            let found = self.cx.api.get(&watched.store.path(id), Detail::Whole).await;
-            releases.extend(found.map_err(|error| error.failure(format_args!("read {id}")))?);
+            let found = self.api.get(&watched.store.path(id), Detail::Whole).await;
+            let found = found.map_err(|error| error.failure(format_args!("read {id}")))?;
+            charge.add(found.iter().map(render::objects::weight).sum())?;
+            releases.extend(found);
         }
         Ok(releases)
     }

@@ -4,14 +4,19 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use futures::{StreamExt, TryStreamExt, stream};
+use serde_json::Value as Json;
 
 use super::Reader;
 use crate::api::{Failure, LabelSelector, Meta, ObjectId, Reason, SourceKind, flux};
 use crate::cluster::{ApiError, Detail, Raw};
+use crate::controller::heavy;
 use crate::controller::index::{Interest, Topic};
-use crate::render::{Source, source_from_object};
+use crate::render::{Source, objects, source_from_object};
+use crate::worker::Death;
 
 const CONCURRENT_READS: usize = 16;
+/// A tree of this size takes a millisecond to take apart.
+const LARGE_OBJECT: u64 = 1 << 20;
 
 impl Reader<'_> {
     /// Checks an object in another namespace. `meta` is awaited only if it could grant access.
@@ -56,20 +61,37 @@ impl Reader<'_> {
 
     async fn download(&self, id: &ObjectId) -> Result<Option<Source>, Failure> {
         let (store, asked_at) = (self.cx.watches.objects(&id.kind), Instant::now());
-        let found = self.cx.api.get(&store.path(id), Detail::Whole).await;
+        let found = self.api.get(&store.path(id), Detail::Whole).await;
         let found = found.map_err(|error| error.failure(format_args!("read {id}")))?;
-        let was_last_applied = found.as_ref().is_some_and(flux::was_last_applied);
-        let source = found.map(|object| source_from_object(&id.kind, object)).transpose()?;
-        let source = source.map(|mut source| {
-            source.meta =
-                Arc::new(Meta { was_last_applied, ..Arc::unwrap_or_clone(source.meta).slim() });
-            source
-        });
+        let source = match found {
+            Some(object) => Some(self.source(id, object).await?),
+            None => None,
+        };
         match &source {
             Some(source) => self.cx.watches.contents.objects.insert(id.clone(), source.clone()),
             None => _ = self.cx.watches.contents.objects.remove(id),
         }
         store.confirm(id, source.as_ref().map(|source| Meta::clone(&source.meta).into()), asked_at);
+        Ok(source)
+    }
+
+    async fn source(&self, id: &ObjectId, object: Json) -> Result<Source, Failure> {
+        let (was_last_applied, kind) = (flux::was_last_applied(&object), id.kind.clone());
+        let (mut charge, bytes) =
+            (self.cx.memory.charge(&self.who.namespace), objects::weight(&object));
+        charge.resize(bytes)?;
+        let convert = move || source_from_object(&kind, object);
+        let source = heavy::run(&self.who.namespace, bytes > LARGE_OBJECT, convert);
+        let queue = self.cx.index.queue(&self.who.kind);
+        let source = queue.aside_if_slow(&self.who.namespace, source).await;
+        let mut source =
+            source.ok_or_else(|| Death::Panicked.failure(&self.cx.options.limits))??;
+        source.meta =
+            Arc::new(Meta { was_last_applied, ..Arc::unwrap_or_clone(source.meta).slim() });
+        charge.resize(source.files.weight())?;
+        if let Some(files) = Arc::get_mut(&mut source.files) {
+            files.charge = Some(charge);
+        }
         Ok(source)
     }
 
@@ -139,7 +161,8 @@ impl Reader<'_> {
             return Ok(matches);
         }
         let asked_at = Instant::now();
-        let found = match cx.api.list::<Raw>(&path, &selector.to_string(), Detail::Metadata).await {
+        let found = match self.api.list::<Raw>(&path, &selector.to_string(), Detail::Metadata).await
+        {
             Err(error) if error.is_not_found() => Vec::new(),
             found => found.map_err(|error| error.failure(format_args!("list {kind}s")))?,
         };

@@ -22,6 +22,7 @@ impl Reader<'_> {
             match self.round(stack, &inputs).await? {
                 Step::Done(rendered) => return Ok(rendered),
                 Step::Needs(needs) => {
+                    cost::check_paths(stack, &inputs, &needs)?;
                     let answers = self.fetch_all(needs).await?;
                     Arc::make_mut(&mut inputs).extend(answers);
                     self.check_moment(&inputs).await;
@@ -42,7 +43,7 @@ impl Reader<'_> {
             now.is_none_or(|now| now.object.metadata.generation > stack.metadata.generation)
         };
         let task = Task::render(stack);
-        match Box::pin(workers::run(cx, who, task, inputs.clone(), is_outdated)).await? {
+        match Box::pin(workers::run(cx, who, task, inputs.clone(), is_outdated)).await?.0 {
             Reply::Step(step) => Ok(*step),
             Reply::Failed(failure) => Err(failure.into()),
             Reply::Rows(_) => Err(crashed().into()),

@@ -125,10 +125,13 @@ impl Apply<'_> {
             None => known.is_some() || !self.set.object.status.failed_rows.is_empty(),
         };
         let path = watched.store.path(&object.id);
+        let mut charge = self.set.cx.memory.charge(&self.set.id.namespace);
+        charge.resize(object.tree_bytes())?;
+        let api = self.set.account.api.paid_by(charge.another());
         for _ in 0..ATTEMPTS {
             let mut is_intact = false;
             if must_read {
-                let whole = self.set.account.api.get::<Json>(&path, Detail::Whole).await;
+                let whole = api.get::<Json>(&path, Detail::Whole).await;
                 let whole = whole.map_err(|error| error.failure("read it"))?;
                 live = whole.as_ref().map(|whole| {
                     let meta: Meta =

@@ -1,6 +1,7 @@
 //! Reads a set's inputs and expands them, in step with the Kustomization that applies the set.
 
 use std::collections::{HashMap, HashSet};
+use std::ops::Deref;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,12 +14,14 @@ use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
 use crate::controller::workers;
+use crate::memory::Charge;
 use crate::plan::Hold;
 use crate::plan::rest::{EditCommits, ReadSource, Rest, Survey};
 use crate::plan::source::Record;
 use crate::plan::vanished::RemovalTimer;
 use crate::plan::writers::Applied;
 use crate::render::set::{self, Row, marks};
+use crate::render::{Inputs, Need, Step};
 use crate::worker::{Death, Reply, Task};
 
 /// What came of reading the inputs after the change at `changed_at`.
@@ -38,7 +41,7 @@ pub struct Expansion {
 /// Owns the rows that were last let through. Objects are repaired from them during a hold or a failure.
 #[derive(Default)]
 pub struct Rows {
-    last: Option<Vec<Row>>,
+    last: Option<HeldRows>,
     /// The rows last changed with these artifacts.
     published: Vec<(ObjectId, Arc<Record>)>,
     /// The last rows were made from this generation.
@@ -50,7 +53,21 @@ pub struct Rows {
     removal: RemovalTimer,
 }
 
-type Expanded = Result<Vec<Row>, Failure>;
+/// Rows count against their namespace's memory for as long as they are held.
+struct HeldRows {
+    rows: Vec<Row>,
+    _charge: Charge,
+}
+
+impl Deref for HeldRows {
+    type Target = [Row];
+
+    fn deref(&self) -> &[Row] {
+        &self.rows
+    }
+}
+
+type Expanded = Result<HeldRows, Failure>;
 
 impl Rows {
     pub fn last(&self) -> Option<&[Row]> {
@@ -188,24 +205,11 @@ impl Rows {
             pinned,
         };
         let reader = Reader::new(set.cx, &set.id, set.as_of, options);
-        let inputs = reader.fetch_all(needs).await?;
-        reader.check_moment(&inputs).await;
-        let seen = reader.finish();
-        if let Err(failure) = check_kinds(set).await {
-            return Ok((Err(failure), seen));
+        match read_rows(set, &reader, needs).await {
+            Ok(rows) => Ok((Ok(rows), reader.finish())),
+            Err(Interrupt::Failed(failure)) => Ok((Err(failure), reader.finish())),
+            Err(wait) => Err(wait),
         }
-        let is_outdated = || {
-            let now = set.cx.watches.sets.get(&set.id);
-            now.is_none_or(|now| now.object.metadata.generation > set.object.metadata.generation)
-        };
-        let task = Task::expand(&set.object);
-        let rows = match workers::run(set.cx, &set.id, task, inputs.into(), is_outdated).await {
-            Ok(Reply::Rows(rows)) => Ok(rows),
-            Ok(Reply::Failed(failure)) | Err(Interrupt::Failed(failure)) => Err(failure),
-            Ok(Reply::Step(_)) => Err(Death::Panicked.failure(&set.cx.options.limits)),
-            Err(wait) => return Err(wait),
-        };
-        Ok((rows, seen))
     }
 
     /// Names what a `collect` axis had for the last rows, and lacks for these.
@@ -232,10 +236,42 @@ impl Rows {
 
 /// The rows that may be applied now, if there are any, and what holds the newest.
 struct InStep {
-    rows: Result<Option<Vec<Row>>, Failure>,
+    rows: Result<Option<HeldRows>, Failure>,
     hold: Option<Hold>,
     seen: Seen,
     changes: bool,
+}
+
+/// A second round follows if the templates turn out to use the content of an axis's files.
+async fn read_rows(
+    set: &Set<'_>,
+    reader: &Reader<'_>,
+    mut needs: Vec<Need>,
+) -> Result<HeldRows, Interrupt> {
+    let is_outdated = || {
+        let now = set.cx.watches.sets.get(&set.id);
+        now.is_none_or(|now| now.object.metadata.generation > set.object.metadata.generation)
+    };
+    let mut inputs = Arc::new(Inputs::new());
+    loop {
+        Arc::make_mut(&mut inputs).retain(|need, _| needs.contains(need));
+        needs.retain(|need| !inputs.contains_key(need));
+        let answers = reader.fetch_all(needs).await?;
+        Arc::make_mut(&mut inputs).extend(answers);
+        reader.check_moment(&inputs).await;
+        check_kinds(set).await?;
+        let task = Task::expand(&set.object);
+        let answer = workers::run(set.cx, &set.id, task, inputs.clone(), is_outdated).await?;
+        needs = match answer {
+            (Reply::Rows(rows), mut charge) => {
+                charge.resize(rows.iter().map(Row::weight).sum()).map_err(Failure::from)?;
+                return Ok(HeldRows { rows, _charge: charge });
+            }
+            (Reply::Failed(failure), _) => return Err(failure.into()),
+            (Reply::Step(ref step), _) if let Step::Needs(needs) = &**step => needs.clone(),
+            _ => return Err(Death::Panicked.failure(&set.cx.options.limits).into()),
+        };
+    }
 }
 
 fn collects(set: &Set<'_>) -> Vec<ObjectsRef> {
@@ -262,7 +298,7 @@ async fn check_kinds(set: &Set<'_>) -> Result<(), Failure> {
 /// Gives what these rows may mend: their objects, and the releases that take values from them.
 fn guarded(set: &Set<'_>, rows: &Expanded) -> Vec<(ObjectId, Option<ObjectId>)> {
     let made = || rows.iter().flat_map(|rows| objects(rows));
-    let releases = made().flat_map(|object| set.cx.watches.releases.consumers(&object.output_id()));
+    let releases = made().flat_map(|object| set.cx.watches.releases.consumers(&object.output_id));
     releases
         .map(|it| (it.id.clone(), it.applied_by.clone()))
         .chain(made().map(|it| (it.id.clone(), None)))

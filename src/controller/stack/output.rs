@@ -134,7 +134,9 @@ impl Output {
         let (new, limits) = (rendered.text.clone(), stack.cx.engine.limits.tree());
         let is_heavy = (old.len() + new.len()) as u64 > render::cost::SMALL_BYTES;
         let compare = move || changed_paths(old.as_bytes(), new.as_bytes(), limits);
-        Ok(Written::Changed(heavy::run(is_heavy, compare).await.unwrap_or_default()))
+        Ok(Written::Changed(
+            heavy::run(&stack.id.namespace, is_heavy, compare).await.unwrap_or_default(),
+        ))
     }
 
     /// Puts the last published bytes back if they are damaged, and returns whether it did. Before

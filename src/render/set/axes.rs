@@ -43,7 +43,9 @@ impl Expander<'_> {
             Axis { name, objects: Some(wanted), .. } => self.object_items(name, wanted),
             Axis { name, directories: Some(wanted), .. } => self.directories(name, wanted),
             Axis { name, files: Some(wanted), .. } => self.files(name, wanted),
-            Axis { name, list, .. } => Ok(self.list(name, list.as_deref().unwrap_or_default())),
+            Axis { name, list, .. } => {
+                Ok(self.list(name, &list.clone().unwrap_or_default().unpack()?))
+            }
         }
     }
 

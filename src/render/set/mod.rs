@@ -16,12 +16,11 @@ use serde_json::{Value as Json, json};
 use super::template::{Delimiters, Evaluator};
 use super::{Answer, Engine, Inputs, Need, Source, objects};
 use crate::api::{
-    Failure, ObjectId, Place, Reason, SourceRef, ValueStack, ValueStackSet, group_of, names,
+    Failure, ObjectId, Place, Reason, SourceRef, ValueStackSet, group_of, tree_bytes,
 };
 use crate::files::Pattern;
 use crate::values::{Map, Node, Origin};
 use axes::Item;
-pub use opened::opened_files;
 use templates::Template;
 pub use written::Written;
 
@@ -43,9 +42,22 @@ pub struct Row {
     pub name: String,
     pub identity: Identity,
     pub objects: Result<Vec<Generated>, Failure>,
-    /// The objects from which the `collect` axes took something, such as `Service/web`. They are the
-    /// same for every row. One that drops out changes the rows without removing any.
-    pub collected: Arc<[String]>,
+    /// The objects from which the `collect` axes took something, such as `Service/web`. Only the
+    /// first row lists them. One that drops out changes the rows without removing any.
+    pub collected: Vec<String>,
+}
+
+impl Row {
+    /// This estimates the bytes that the controller holds for the row, its watches included.
+    pub fn weight(&self) -> u64 {
+        const PER_ITEM: usize = 1024;
+        let objects = match &self.objects {
+            Ok(objects) => objects.iter().map(|it| it.json.len() + PER_ITEM).sum(),
+            Err(failure) => failure.message.len(),
+        };
+        let names = self.identity.values().chain(&self.collected).chain([&self.name]);
+        (objects + PER_ITEM + names.map(|it| it.len() + size_of::<String>()).sum::<usize>()) as u64
+    }
 }
 
 /// Whether to remember where each value of a stack was written, which takes a tree for each.
@@ -60,6 +72,8 @@ pub struct Generated {
     pub api_version: String,
     /// The object is in the set's namespace if the template names none.
     pub id: ObjectId,
+    /// What releases name in `valuesFrom` to get its values: a stack's output, or itself.
+    pub output_id: ObjectId,
     /// Where its template starts.
     pub origin: String,
     pub hash: String,
@@ -75,11 +89,8 @@ impl Generated {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
-    /// What releases name in `valuesFrom` to get this object's values: a stack's output, or itself.
-    pub fn output_id(&self) -> ObjectId {
-        let stack = Some(&self.json).filter(|_| self.id.kind == names::VALUE_STACK);
-        let stack = stack.and_then(|json| serde_json::from_str::<ValueStack>(json).ok());
-        stack.map_or_else(|| self.id.clone(), |stack| stack.output_id())
+    pub fn tree_bytes(&self) -> u64 {
+        tree_bytes(self.json.as_bytes())
     }
 
     pub fn address(&self) -> Address {
@@ -92,22 +103,44 @@ impl Generated {
     }
 }
 
-/// Everything that [`expand`] reads. Each source is asked for once, and so at one revision.
+/// What to read first. Of the files of an axis, this asks for no more than the names.
 pub fn needs(set: &ValueStackSet) -> Result<Vec<Need>, Failure> {
+    needs_opening(set, |_| Ok(false))
+}
+
+/// Everything that [`expand`] reads, if the templates in `inputs` show that to be more than they have.
+pub fn more_needs(set: &ValueStackSet, inputs: &Inputs) -> Result<Option<Vec<Need>>, Failure> {
+    let home = &set.metadata.namespace;
+    let all = needs_opening(set, |axis| opened::uses_content(&set.spec, home, inputs, axis))?;
+    let is_known = |need| inputs.contains_key(need);
+    Ok((!all.iter().all(is_known)).then_some(all))
+}
+
+/// Each source is asked for once, and so at one revision.
+fn needs_opening(
+    set: &ValueStackSet,
+    opens: impl Fn(&str) -> Result<bool, Failure>,
+) -> Result<Vec<Need>, Failure> {
     set.validate()?;
     let mut wanted: BTreeMap<ObjectId, BTreeSet<Pattern>> = BTreeMap::new();
-    let mut want = |source: &SourceRef, paths: &[String], suffix: &str| {
+    let mut want = |source: &SourceRef, paths: &[String], suffix: &str, opens: bool| {
         let paths: Vec<String> = paths.iter().map(|path| format!("{path}{suffix}")).collect();
-        wanted.entry(source.id(&set.metadata.namespace)).or_default().extend(patterns(&paths)?);
+        let patterns =
+            patterns(&paths)?.into_iter().map(|it| if opens { it } else { it.for_names() });
+        wanted.entry(source.id(&set.metadata.namespace)).or_default().extend(patterns);
         Ok::<_, Failure>(())
     };
     let mut needs = Vec::new();
     for axis in &set.spec.matrix {
         needs.extend(axis.objects.iter().map(|wanted| objects::need(&wanted.reference)));
-        axis.files.iter().try_for_each(|of| want(&of.source_ref, &of.paths, ""))?;
-        axis.directories.iter().try_for_each(|of| want(&of.source_ref, &of.paths, "/**/*"))?;
+        axis.files
+            .iter()
+            .try_for_each(|of| want(&of.source_ref, &of.paths, "", opens(&axis.name)?))?;
+        axis.directories
+            .iter()
+            .try_for_each(|of| want(&of.source_ref, &of.paths, "/**/*", false))?;
     }
-    set.spec.resources_from.iter().try_for_each(|from| want(&from.source_ref, &from.files, ""))?;
+    set.spec.resources_from.iter().try_for_each(|it| want(&it.source_ref, &it.files, "", true))?;
     let source = |(id, patterns)| Need::Source { id, patterns: Vec::from_iter(patterns) };
     needs.extend(wanted.into_iter().map(source));
     Ok(needs)
@@ -135,10 +168,9 @@ pub fn expand(
         return Err(Failure::new(Reason::LimitExceeded, message));
     }
 
-    let collected = axes.iter().flatten().flat_map(|item| item.collected.clone()).collect();
-    let (mut rows, mut bytes, mut runaways) = (Vec::new(), 0, 0);
+    let (mut rows, mut bytes, mut runaways) = (Vec::<Row>::new(), 0, 0);
     for number in 0..count {
-        let Some(row) = expander.row(&combination(&axes, number), &templates, &collected) else {
+        let Some(row) = expander.row(&combination(&axes, number), &templates) else {
             continue;
         };
         match &row.objects {
@@ -156,6 +188,9 @@ pub fn expand(
             return Err(Failure::new(Reason::LimitExceeded, message));
         }
         rows.push(row);
+    }
+    if let Some(first) = rows.first_mut() {
+        first.collected = axes.into_iter().flatten().flat_map(|item| item.collected).collect();
     }
     fail_conflicting_rows(&mut rows, &set.metadata.namespace);
     Ok(rows)
@@ -239,12 +274,7 @@ impl<'a> Expander<'a> {
     }
 
     /// Returns `None` if `when` leaves the row out.
-    fn row(
-        &self,
-        items: &[&Item],
-        templates: &[Template],
-        collected: &Arc<[String]>,
-    ) -> Option<Row> {
+    fn row(&self, items: &[&Item], templates: &[Template]) -> Option<Row> {
         let axes = self.set.spec.matrix.iter().zip(items);
         let name = axes.map(|(axis, item)| format!("{}={}", axis.name, item.label));
         let identity = items.iter().flat_map(|item| item.identity.clone()).collect();
@@ -253,7 +283,7 @@ impl<'a> Expander<'a> {
             name: name.collect::<Vec<_>>().join(", "),
             identity,
             objects,
-            collected: collected.clone(),
+            collected: Vec::new(),
         })
     }
 

@@ -3,30 +3,9 @@
 use serde_json::Value as Json;
 
 use super::patterns;
-use crate::api::{Failure, ObjectId, SetSpec};
-use crate::files::Pattern;
+use crate::api::{Failure, SetSpec};
 use crate::render::template::{self, Delimiters};
 use crate::render::{Answer, Inputs, Need};
-
-/// Gives the patterns of the templates, and of the axes whose `content` a template may use.
-pub fn opened_files(
-    spec: &SetSpec,
-    home: &str,
-    inputs: &Inputs,
-) -> Result<Vec<(ObjectId, Pattern)>, Failure> {
-    let mut opened = Vec::new();
-    for axis in &spec.matrix {
-        if let Some(of) = &axis.files
-            && uses_content(spec, home, inputs, &axis.name)?
-        {
-            opened.extend(patterns(&of.paths)?.into_iter().map(|it| (of.source_ref.id(home), it)));
-        }
-    }
-    if let Some(from) = &spec.resources_from {
-        opened.extend(patterns(&from.files)?.into_iter().map(|it| (from.source_ref.id(home), it)));
-    }
-    Ok(opened)
-}
 
 /// The answer is no only if every tag that names the axis takes its `path` or `name`.
 pub(super) fn uses_content(
@@ -39,7 +18,7 @@ pub(super) fn uses_content(
         template::may_have_tag(text, Delimiters::Angles, |code| takes_more(code, axis))
     };
     let mut uses = spec.when.iter().any(|when| takes_more(when, axis))
-        || spec.resources.iter().any(|json| any_text(json, &in_template));
+        || spec.resources.unpack()?.iter().any(|json| any_text(json, &in_template));
     let Some(from) = &spec.resources_from else { return Ok(uses) };
     let (wanted, patterns) = (from.source_ref.id(home), patterns(&from.files)?);
     for (need, answer) in inputs {

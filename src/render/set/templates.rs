@@ -4,17 +4,20 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::Bytes;
+use serde::Deserialize;
 use serde_json::Value as Json;
 
 use super::{Expander, Generated, Identity, Lines, Written, marks, patterns, quoting};
 use crate::api::syntax::{check_namespace, check_type};
-use crate::api::{Failure, Meta, Reason, ResourcesFrom, names};
+use crate::api::{Failure, Meta, Reason, ResourcesFrom, ValueStack, names, tree_bytes};
 use crate::render::template::Evaluator;
 use crate::render::{choose, sops};
 use crate::values::{Node, Origin};
 
 /// This depth is well within what our JSON reader and the API server's take.
 const DEEPEST: usize = 100;
+/// The controller makes a tree of each object that it applies. A real one takes far less.
+const LARGEST_TREE: u64 = 32 << 20;
 /// What else an object's metadata has is the API server's to set.
 const OWN_METADATA: [&str; 6] =
     ["name", "namespace", "labels", "annotations", "finalizers", "ownerReferences"];
@@ -26,7 +29,8 @@ pub(super) enum Template {
 
 impl Expander<'_> {
     pub(super) fn templates(&self) -> Result<Vec<Template>, Failure> {
-        let inline = self.set.spec.resources.iter().enumerate().map(|(index, json)| {
+        let resources = self.set.spec.resources.unpack()?;
+        let inline = resources.iter().enumerate().map(|(index, json)| {
             let origin = self.origin(format!("spec.resources[{index}]"));
             match json.as_str() {
                 Some(text) => Ok(Template::Text(text.to_owned().into(), origin)),
@@ -118,9 +122,14 @@ impl Expander<'_> {
         }
         marks::mark(&mut object, self.set, row);
         let json = object.to_string();
+        if tree_bytes(json.as_bytes()) > LARGEST_TREE {
+            return Err("the object is too large, or has too many values; split it".into());
+        }
+        let stack = (kind == names::VALUE_STACK).then(|| ValueStack::deserialize(&object).ok());
         let has_lines = self.lines == Lines::Keep && kind == names::VALUE_STACK;
         Ok(Generated {
             written: has_lines.then(|| Written(node.clone())),
+            output_id: stack.flatten().map_or_else(|| meta.id(&kind), |it| it.output_id()),
             id: meta.id(&kind),
             api_version,
             origin: node.place(),

@@ -176,6 +176,11 @@ fn tokenise<'a>(text: &'a str, close: &str) -> Result<(usize, Tokens<'a>), Strin
     Err(unclosed(close))
 }
 
+pub(super) fn is_operator(token: &str) -> bool {
+    token.starts_with(|c: char| c.is_ascii_punctuation() && !"'\",:)]}_".contains(c))
+        || matches!(token, "and" | "or" | "not" | "if" | "is" | "in")
+}
+
 /// How a token changes the number of open brackets.
 pub(super) fn nesting(token: &str) -> i32 {
     i32::from(matches!(token, "(" | "[" | "{")) - i32::from(matches!(token, ")" | "]" | "}"))

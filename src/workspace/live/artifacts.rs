@@ -12,6 +12,7 @@ use crate::api::flux::{Artifact, SourceStatus};
 use crate::api::{Failure, ObjectId, Reason};
 use crate::artifact::{ArtifactLimits, Fetcher, FilesToKeep, Hosts, Snapshot};
 use crate::files::Pattern;
+use crate::memory::Memory;
 use crate::render::{Source, missing_source};
 use crate::workspace::memo::Memo;
 
@@ -35,7 +36,8 @@ impl Downloads {
     fn fetcher(&self) -> Result<Arc<Fetcher>, Failure> {
         let failed =
             |error| Failure::new(Reason::ArtifactFailed, format!("cannot download: {error}"));
-        let make = || Fetcher::new(self.limits, self.max_file_size, None).map_err(failed);
+        let make =
+            || Fetcher::new(self.limits, self.max_file_size, Memory::new(u64::MAX)).map_err(failed);
         self.fetcher.get_or_init(make).clone()
     }
 

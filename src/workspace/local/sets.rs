@@ -81,9 +81,17 @@ impl Local {
     }
 
     fn rows(&self, set: &ValueStackSet) -> Result<Vec<Row>, Failure> {
+        let mut inputs = self.set_inputs(set, set::needs(set)?);
+        if let Some(needs) = set::more_needs(set, &inputs)? {
+            inputs = self.set_inputs(set, needs);
+        }
+        trial::expand(set, &inputs, &self.engine)
+    }
+
+    fn set_inputs(&self, set: &ValueStackSet, needs: Vec<Need>) -> Inputs {
         let (home, chain) = (&set.metadata.namespace, [set.id()]);
         let mut inputs = Inputs::new();
-        for need in set::needs(set)? {
+        for need in needs {
             let mut answer =
                 self.answer_for(&need, Reader { namespace: home, chain: &chain, gated: true });
             // In a cluster, an object whose manifest names no namespace has one.
@@ -95,7 +103,7 @@ impl Local {
             }
             inputs.insert(need, answer);
         }
-        trial::expand(set, &inputs, &self.engine)
+        inputs
     }
 }
 

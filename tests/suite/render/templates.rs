@@ -154,7 +154,9 @@ fn a_runaway_template_is_refused() {
         format!("a: {{{{ 1{} }}}}", "+1".repeat(999_999)),
         format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(99_999)),
     ] {
-        let message = file(&template).error();
+        let project = Project::new(&[("values.yaml", &template)]);
+        let message =
+            project.render(&spec("GIT, template: true"), &["--render-timeout=1s"]).error();
         let causes = ["values.yaml:1:", "rendering takes more than"];
         assert!(causes.iter().any(|cause| message.contains(cause)), "{message}");
     }

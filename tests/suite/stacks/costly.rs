@@ -64,7 +64,7 @@ fn endless_renders_block_no_neighbour_and_end_with_their_stack_or_their_parent()
     let controller = ns.controller(&["--render-timeout=1h", "--concurrent=2"]);
     let names = ["a", "b", "c", "d", "e"];
     let stacks = names.map(|name| ns.stack_of(name, endless_comparison()));
-    until("every slow seat to be taken", || controller.workers().len() >= 3);
+    until("its slow seats to be taken", || controller.workers().len() >= 2);
     assert_bystander_is_published(&ns, "bystander");
 
     stacks.iter().for_each(Object::delete);
@@ -120,7 +120,7 @@ fn a_render_that_outgrows_a_small_worker_gets_a_large_one() {
 #[test]
 fn large_downloads_take_turns_and_all_arrive() {
     let ns = Cluster::shared().namespace();
-    let _controller = ns.controller(&["--cache-size=8Mi"]);
+    let _controller = ns.controller(&["--memory-limit=64Mi"]);
     let text = format!("a: 1\n#{}", "x".repeat(6 << 20));
     let all = ["a", "b", "c", "d"].map(|name| {
         (
@@ -129,6 +129,67 @@ fn large_downloads_take_turns_and_all_arrive() {
         )
     });
     all.iter().for_each(|(_, stack)| stack.until_values(json!({"a": 1})));
+}
+
+#[test]
+fn downloads_that_one_namespace_sits_on_leave_room_for_another() {
+    let busy = Cluster::shared().namespace();
+    let calm = busy.sibling("calm");
+    let flags = ["--memory-limit=128Mi", "--render-timeout=1h", "--download-timeout=1h"];
+    let controller = busy.controller(&flags);
+    let text = format!("a: 1\n#{}", "x".repeat(5 << 20));
+    let _held = ["a", "b", "c", "d", "e", "f", "g", "h"].map(|name| {
+        let mut spec = from_git(name, &["values.yaml"], false);
+        spec["variables"] = endless_comparison()["layers"].take();
+        (busy.git(name, &[("values.yaml", &text)]), busy.stack_of(name, spec))
+    });
+    until("its slow seats to be taken", || controller.workers().len() >= 2);
+
+    let _git = calm.git("repo", &[("values.yaml", &text)]);
+    let stack = calm.stack_of("web", from_git("repo", &["values.yaml"], false));
+    stack.until_values(json!({"a": 1}));
+}
+
+#[test]
+fn a_worker_that_has_seen_a_secret_serves_no_other_namespace() {
+    let ns = Cluster::shared().namespace();
+    let other = ns.sibling("other");
+    let controller = ns.controller(&[]);
+    ns.secret("db", &[("values.yaml", "a: {{ 1 }}")]);
+    let layer = "{sourceRef: {kind: Secret, name: db}, template: true}";
+    ns.stack("web", &format!("layers: [{layer}]")).until_values(json!({"a": 1}));
+    let first = controller.workers();
+    assert_eq!(first.len(), 1);
+
+    assert_bystander_is_published(&other, "web");
+    until("that worker to end", || !controller.workers().contains(&first[0]));
+}
+
+#[test]
+fn a_set_whose_rows_do_not_fit_its_namespaces_share_writes_nothing() {
+    let ns = Cluster::shared().namespace();
+    crate::jobs::grant(&ns, "{apiGroups: [''], resources: [configmaps], verbs: ['*']}");
+    let _controller = ns.controller(&["--memory-limit=16Mi"]);
+    let object = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "row-<< row >>"}, "data": {"a": "x".repeat(500_000)}});
+    let spec =
+        json!({"matrix": [{"name": "row", "list": Vec::from_iter(0..12)}], "resources": [object]});
+    let set = ns.apply_json(json!({"apiVersion": "valfold.dev/v1alpha1", "kind": "ValueStackSet", "metadata": {"name": "set"}, "spec": spec}));
+    assert_contains(&set.until_failed("ApiFailed"), &["--memory-limit"]);
+    assert!(ns.list("ConfigMap").iter().all(|it| it["metadata"]["name"] != "row-0"));
+    assert_bystander_is_published(&ns, "bystander");
+}
+
+#[test]
+fn a_short_spec_cannot_compute_megabytes_of_paths() {
+    let app = App::published(&[]);
+    let layer = |number| {
+        let paths = format!(
+            "{{{{ range(1000) | map('string') | map('indent', 4000, true) | map('replace', ' ', '{number}') | list }}}}"
+        );
+        from_git("repo", &[&paths], false)["layers"][0].take()
+    };
+    let stack = app.ns.stack_of("paths", json!({"layers": [layer(1), layer(2)]}));
+    assert_contains(&stack.until_failed("LimitExceeded"), &["computed paths"]);
 }
 
 #[test]

@@ -125,5 +125,8 @@ fn a_selector_over_too_many_bytes_of_objects_is_refused() {
     let _controller = ns.controller(&[]);
     let objects = "{apiVersion: v1, kind: ConfigMap, selector: {}, jsonPath: $.metadata.name}";
     let stack = ns.stack("web", &format!("layers: [{{objects: {objects}, targetPath: names}}]"));
-    assert_contains(&stack.until_failed("LimitExceeded"), &["32 MiB", "narrow the selector"]);
+    assert_contains(
+        &stack.until_failed("LimitExceeded"),
+        &["too large to hold", "narrow the selector"],
+    );
 }

@@ -90,7 +90,7 @@ fn costly_objects(ns: &Namespace, size: usize) -> (Vec<Source>, Vec<Object>) {
         let git = ns.source("GitRepository", &format!("bulk-{number}"));
         (0..12).for_each(|file| git.stage(&format!("d/{file}.yaml"), bulk.as_bytes()));
         git.commit(&[]);
-        specs.extend([from_git(git.name(), &["d"], false), many_nodes(990)]);
+        specs.extend([from_git(git.name(), &["d"], false), many_nodes(990), many_maps(500)]);
         sources.push(git);
     }
     let stack = |(number, spec)| ns.stack_of(&format!("costly-{number}"), spec);
