@@ -14,11 +14,14 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 
 use super::probe;
+use crate::api::tree_bytes;
 use crate::controller::admission::{Review, admit};
 use crate::controller::context::Context;
 
 /// A review holds two objects, and the API server takes none above 3 MiB.
 const LARGEST_REVIEW: usize = 7 << 20;
+/// A review of real values takes a few times its size as a tree, and a made-up one eighty times.
+const LARGEST_TREE: u64 = 32 << 20;
 const FORWARDED: &str = "/forwarded";
 /// What remains of the API server's 3 s after this is enough for a standby's own decision.
 const LEADER_ACKNOWLEDGES: Duration = Duration::from_millis(500);
@@ -53,8 +56,11 @@ async fn from_standby(State(cx): State<Arc<Context>>, body: Bytes) -> Body {
     }))
 }
 
-/// Returns `None` if the body is no AdmissionReview.
+/// Returns `None` if the body is no AdmissionReview, or too large to hold.
 async fn decide(cx: &Context, body: Bytes) -> Option<Bytes> {
+    // Anyone can name any namespace here, so all reviews share a name that no namespace has.
+    let mut charge = cx.memory.charge("/reviews");
+    charge.resize(Some(tree_bytes(&body)).filter(|bytes| *bytes <= LARGEST_TREE)?).ok()?;
     let mut whole: Value = serde_json::from_slice(&body).ok()?;
     drop(body);
     let request = whole.get_mut("request").filter(|request| request["uid"].is_string())?;
