@@ -270,3 +270,18 @@ fn a_malformed_or_huge_review_is_refused_and_no_object_is_logged() {
     assert!(ns.webhook_answers());
     assert!(!controller.logs().contains("hunter2"));
 }
+
+#[test]
+fn a_short_review_that_would_make_a_huge_tree_is_not_read() {
+    let ns = Cluster::shared().namespace();
+    let launch = ns.launch(&[]).with_webhook();
+    let _controller = launch.spawn();
+    until("the webhook to answer", || ns.webhook_answers());
+    let status = |maps: usize| {
+        let object = json!({"spec": {"values": {"a": vec![json!({"a": 0}); maps]}}});
+        let request = json!({"uid": "1", "kind": {"kind": "HelmRelease"}, "object": object});
+        let url = launch.flag("--webhook-url").unwrap();
+        post(client(&ns), url, json!({"request": request}).to_string()).unwrap().status().as_u16()
+    };
+    assert_eq!([status(1000), status(100_000)], [200, 400]);
+}
