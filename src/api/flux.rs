@@ -11,7 +11,6 @@ pub const GENERATOR_API_VERSION: &str = "source.extensions.fluxcd.io/v1beta1";
 pub const KUSTOMIZE_MANAGER: &str = "kustomize-controller";
 pub const KUSTOMIZATION_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const KUSTOMIZATION_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
-pub const WATCH_LABEL: &str = "reconcile.fluxcd.io/watch";
 
 /// The Kustomization that applied an object.
 pub fn applied_by(meta: &Meta) -> Option<ObjectId> {

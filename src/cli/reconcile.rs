@@ -44,7 +44,10 @@ pub fn run(args: Args) -> Outcome {
     let mut request = Request::new(&live, &args.timeout, until);
     request.has_failures = !suspended.is_empty();
     if args.with_source {
-        request.fetch_sources(&stacks)?;
+        let fetched = request.fetch_sources(&stacks)?;
+        if !args.force {
+            request.await_kustomizations(&stacks, &args.targets.scopes(&stacks), &fetched);
+        }
     }
     let mut patch = request.patch();
     if args.force {

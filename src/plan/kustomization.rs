@@ -162,6 +162,10 @@ impl KustomizationState {
         self.is_applying() && self.is_past_build() && !is_retry
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.failed.is_some()
+    }
+
     /// Whether no run is known to have applied its objects since a time, which is in Flux's own format.
     pub fn was_idle_since(&self, time: &str) -> bool {
         *self.ended < *time

@@ -1,4 +1,4 @@
-//! From what was observed, and the time, to what to do. Every decision to write, hold or pause is here.
+//! From what was observed, and the time, to what to do. The rules for when to write, hold or pause are here.
 //! There is no I/O.
 
 pub mod changes;

@@ -67,9 +67,11 @@ impl<'a> Contents<'a> {
         secret: bool,
     ) -> Parsed {
         // A file that fails gives no keys, so its own error need not be hidden.
-        let secret_shape = self.evaluator.secret_shape;
+        let before = (self.evaluator.secret_shape, self.evaluator.ever_read_secret);
         let parsed = self.evaluate(layer, file, origin, secret);
-        parsed.inspect_err(|_| self.evaluator.secret_shape = secret_shape)
+        parsed.inspect_err(|_| {
+            (self.evaluator.secret_shape, self.evaluator.ever_read_secret) = before
+        })
     }
 
     fn evaluate(

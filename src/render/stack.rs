@@ -77,7 +77,10 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
     let mut outcome = merge(&mut fold, gate.as_ref(), &mut schema_need);
     let reads_secret_keys =
         secret_keys::among(inputs).any(|it| !matches!(it, Need::ReleaseInput(_)));
-    if reads_secret_keys || fold.contents.evaluator.secret_shape {
+    // A rule for lists lets a mere value decide which items there are.
+    let evaluator = &fold.contents.evaluator;
+    let may_match_secret = evaluator.ever_read_secret && !stack.spec.lists.is_empty();
+    if reads_secret_keys || evaluator.secret_shape || may_match_secret {
         let mut fold = Fold::new(stack, inputs, engine)?;
         fold.contents.evaluator.uses_stand_ins = true;
         let stand_in = (!reads_secret_keys).then(|| merge(&mut fold, gate.as_ref(), &mut None));

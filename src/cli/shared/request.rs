@@ -11,9 +11,11 @@ use super::releases::{Releases, Report, State};
 use super::streams::{self, Output};
 use super::style::Tint;
 use super::targets;
+use crate::api::flux::{self, SourceStatus};
 use crate::api::{self, ObjectId, SourceKind, names};
 use crate::cli::{self, Error, Outcome};
-use crate::cluster::Detail;
+use crate::cluster::{Detail, Raw};
+use crate::plan::kustomization::KustomizationState;
 use crate::plan::vanished;
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
@@ -157,7 +159,8 @@ impl<'a> Request<'a> {
         Ok(all)
     }
 
-    pub fn fetch_sources(&mut self, stacks: &[Manifest]) -> Result<(), Error> {
+    /// The result has the revision of each source that answered.
+    pub fn fetch_sources(&mut self, stacks: &[Manifest]) -> Result<Vec<(ObjectId, String)>, Error> {
         let valid = stacks.iter().filter_map(|stack| stack.decode().ok());
         let ids: BTreeSet<ObjectId> = valid.flat_map(|it| targets::flux_sources(&it)).collect();
         let mut asked = Vec::new();
@@ -174,15 +177,75 @@ impl<'a> Request<'a> {
                 asked.push(source);
             }
         }
+        let mut fetched = Vec::new();
         for source in asked {
             let (id, object) = (source.id(), self.wait(&source)?);
             if self.verdict(&id, &object).is_some() {
                 let revision =
                     object["status"]["artifact"]["revision"].as_str().unwrap_or_default();
                 streams::say(Tint::Green, "✔", format_args!("{id} is at {revision}"));
+                fetched.push((id, revision.to_owned()));
             }
         }
-        Ok(())
+        Ok(fetched)
+    }
+
+    /// Waits for the Kustomizations of the stacks and of their releases to apply what was `fetched`.
+    /// A stack holds only for a commit that changes its files, and this one may change the rest.
+    pub fn await_kustomizations(
+        &mut self,
+        stacks: &[Manifest],
+        scopes: &[&str],
+        fetched: &[(ObjectId, String)],
+    ) {
+        // The user may have no right to list releases.
+        let releases = Releases::read(self.live, scopes.iter().copied()).unwrap_or_default();
+        let of_releases =
+            stacks.iter().flat_map(|it| releases.of(it)).map(|it| it.release.applied_by.clone());
+        let of_stacks = stacks.iter().map(|it| flux::applied_by(&it.meta));
+        for id in BTreeSet::from_iter(of_stacks.chain(of_releases).flatten()) {
+            let problem = self.poll(|is_late| match self.progress_of(&id, fetched) {
+                Continue(wait) if is_late => {
+                    Break(Some(format!("is still {wait} after {}", self.timeout)))
+                }
+                progress => progress.map_continue(|wait| format!("{id} is {wait}")),
+            });
+            if let Some(problem) = problem {
+                streams::say(Tint::Yellow, "◎", format_args!("{id} {problem}"));
+                self.is_unfinished = true;
+            }
+        }
+        // The stacks still get to say how they stand.
+        self.deadline = self.deadline.max(Instant::now() + LONGEST_PAUSE * 2);
+    }
+
+    /// It breaks with the reason why the Kustomization will not apply the commit, if there is one.
+    fn progress_of(
+        &self,
+        id: &ObjectId,
+        fetched: &[(ObjectId, String)],
+    ) -> ControlFlow<Option<String>, String> {
+        let read =
+            |id| self.live.block_on(self.live.api.get::<Raw>(&targets::path(id), Detail::Whole));
+        let Ok(Some(raw)) = read(id) else { return Break(None) };
+        let state = KustomizationState::new(raw.object(), None, Instant::now());
+        let Some((source, revision)) = fetched.iter().find(|it| it.0 == state.source()) else {
+            return Break(None);
+        };
+        // Flux skips to the newest commit.
+        let newest =
+            read(source).ok().flatten().and_then(|it| it.status::<SourceStatus>().ok()?.artifact);
+        let is_wanted =
+            |it: &str| it == revision || newest.as_ref().is_some_and(|new| new.revision == it);
+        let status = &state.object.status;
+        match status.conditions.ready() {
+            _ if is_wanted(&state.applied) => Break(None),
+            _ if state.object.spec.suspend => Break(Some("is suspended".into())),
+            Some(ready) if state.is_stuck() && is_wanted(&status.last_attempted_revision) => {
+                Break(Some(format!("cannot apply {revision}: {}: {}", ready.reason, ready.message)))
+            }
+            _ => Continue(format!("applying {revision}")),
+        }
     }
 
     /// The result is the message of `Ready`. If that is false, it is reported and the result is

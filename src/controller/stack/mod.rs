@@ -42,7 +42,7 @@ impl Reconciler for Stacks {
             return Outcome::Gone;
         };
         if own.stack.problem.is_some() || own.stack.object.spec.suspend {
-            return rest(own).await;
+            return report_only(own).await;
         }
         if !own.verdict_stands() {
             let Some(decided) = Box::pin(self.converge(own)).await else {
@@ -141,7 +141,7 @@ async fn follow_up(mut own: Member<'_>, attempt: &Attempt) -> Outcome {
 }
 
 /// A stack that is suspended, or whose spec cannot be read, writes only its status.
-async fn rest(Member { stack, mut state, .. }: Member<'_>) -> Outcome {
+async fn report_only(Member { stack, mut state, .. }: Member<'_>) -> Outcome {
     (state.verdict, state.carried) = (None, None);
     state.reading = Default::default();
     if stack.object.spec.suspend {

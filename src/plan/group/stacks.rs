@@ -95,7 +95,13 @@ impl Draft<'_> {
         if commit_may_mend(failure) {
             // What had vanished may be back, though broken. If it goes again, that is a new wait.
             timers.removal.reset();
-            if let Some(hold) = self.observed.rest.unrest().filter(|_| self.guards(stack)) {
+            // The check of the mending commit would fail at once on a stack that is still stalled.
+            // One that is running for the broken commit must fail, so that Flux goes on.
+            let Observed { rest, releases, .. } = self.observed;
+            let is_mended =
+                stack.newest.is_ok() && !releases.iter().any(|it| it.checks.have_begun());
+            let hold = rest.unrest().or(rest.behind.as_ref().filter(|_| is_mended));
+            if let Some(hold) = hold.filter(|_| self.guards(stack)) {
                 return Err(hold.clone());
             }
         }

@@ -1,4 +1,5 @@
 use super::*;
+use crate::plan::settle::Wake;
 
 type Edit = fn(&mut Observed);
 
@@ -102,6 +103,10 @@ fn outcome(edits: &[Edit]) -> String {
     Vec::from_iter(stacks.chain(actions.releases.iter().map(|it| format!("{it:?}")))).join(", ")
 }
 
+fn mended(it: &mut Observed) {
+    it.stacks[0].pinned = Some(Err(Failure::new(Reason::InvalidValues, "broken")));
+}
+
 #[track_caller]
 fn check(table: &[(&[Edit], &str)]) {
     for (row, (edits, expected)) in table.iter().enumerate() {
@@ -121,12 +126,14 @@ fn a_stack_publishes_what_its_writers_have_applied() {
         (&[blocked, |it| it.stacks[0].has_earlier_output = false], "Newest, Signal"),
         (&[broken], "fail, Signal"),
         (&[broken, blocked], "blocked, Signal"),
+        (&[behind, mended], "behind, Signal"),
+        (&[behind, mended, |it| it.releases[0].checks = Checks::Outdated], "fail, Signal"),
         (&[vanished], "InputVanished, Signal"),
         (&[second_stack, broken], "fail, WaitingForStack, Signal"),
         (&[|it| it.stacks[0].is_torn = true], "InputsChanging, Signal"),
         (&[|it| it.stacks[0].upstream_hold = hold("upstream")], "upstream, Signal"),
         (&[|it| it.stacks[0].upstream_is_busy = true], "wait"),
-        (&[|it| it.stacks[0].unsettled.note(crate::plan::settle::Wake::Edit, it.as_of)], "wait"),
+        (&[|it| it.stacks[0].unsettled.note(Wake::Edit, it.as_of)], "wait"),
         (&[|it| it.rest.applied_at = Some(it.as_of + Duration::from_secs(1))], "reread"),
     ]);
 }

@@ -463,7 +463,12 @@ impl Judge<'_> {
             _ => (WAITING_FOR_SOURCE, "build"),
         };
         let spec = if writer.has_new_spec() { " with its new spec" } else { "" };
-        Hold { reason, message: format!("waiting for {id} to {verb} {revision} of {source}{spec}") }
+        let has_failed = writer.kustomization.as_ref().is_some_and(|it| it.has_failed());
+        let state = if has_failed { ", but it fails or is suspended" } else { "" };
+        Hold {
+            reason,
+            message: format!("waiting for {id} to {verb} {revision} of {source}{spec}{state}"),
+        }
     }
 
     fn source_hold(&self, source: &ObjectId, revision: &str) -> Hold {

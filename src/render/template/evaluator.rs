@@ -30,9 +30,11 @@ pub struct Evaluator<'a> {
     pub(in crate::render) guard: Option<Guard>,
     /// Whether a template has read a secret, even if nothing that it prints is secret.
     pub(in crate::render) read_secret: bool,
+    /// Unlike `read_secret`, nobody clears this.
+    pub(in crate::render) ever_read_secret: bool,
     /// Whether a secret may have decided which keys or items a template printed.
     pub(in crate::render) secret_shape: bool,
-    /// Whether each secret variable is defined as the mask. A tag that fails on that gives the mask.
+    /// Whether each secret variable that is set is defined as the mask. A tag that fails on that gives the mask.
     pub(in crate::render) uses_stand_ins: bool,
     /// Whether some variables were left out, so that a tag which needs one is left out too.
     pub(in crate::render) lacks_variables: bool,
@@ -54,6 +56,7 @@ impl<'a> Evaluator<'a> {
             blind_fuel_used: 0,
             guard: None,
             read_secret: false,
+            ever_read_secret: false,
             secret_shape: false,
             uses_stand_ins: false,
             lacks_variables: false,
@@ -63,7 +66,7 @@ impl<'a> Evaluator<'a> {
 
     pub(in crate::render) fn define(&mut self, name: &str, value: Node) {
         self.has_secrets |= value.has_secret();
-        self.names.insert(name.into(), if self.uses_stand_ins { value.masked() } else { value });
+        self.names.insert(name.into(), if self.uses_stand_ins { stand_in(&value) } else { value });
         self.public = None;
     }
 
@@ -211,6 +214,7 @@ impl<'a> Evaluator<'a> {
             }
         }
         self.read_secret |= log.read_secret;
+        self.ever_read_secret |= log.read_secret;
 
         // A run that read no secret is its own blind run.
         let blind = log.read_secret.then(|| self.trace(&program, like, Run::Blind).0.events);
@@ -299,6 +303,15 @@ impl<'a> Evaluator<'a> {
             }
         }
         Ok(())
+    }
+}
+
+/// That a secret is blank is shown anyway, since a blank key counts as absent.
+fn stand_in(node: &Node) -> Node {
+    match &node.value {
+        Value::List(_) | Value::Map(_) => node.map_children(stand_in),
+        _ if node.is_null() || node.as_str() == Some("") => node.clone(),
+        _ => node.masked(),
     }
 }
 

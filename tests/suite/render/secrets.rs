@@ -189,6 +189,28 @@ fn keys_that_a_secret_decides_are_published_and_never_shown() {
 }
 
 #[test]
+fn the_item_that_a_secret_matches_is_not_shown() {
+    for item in ["x: 1", "$patch: delete"] {
+        let (project, spec) =
+            templated(&format!("l: [{{name: '{{{{ vars.db.password[0] }}}}', {item}}}]"));
+        let spec = spec.replace("layers: [", "layers: [{values: {l: [{name: g}, {name: h}]}}, ");
+        let spec = format!("{{lists: [{{path: l, strategy: merge, key: name}}], {spec}}}");
+        assert_contains(
+            &project.render(&spec, &["--secrets=mask"]).error(),
+            &["decides which keys"],
+        );
+    }
+}
+
+#[test]
+fn a_block_on_a_blank_secret_hides_no_keys() {
+    let secret = "{kind: Secret, metadata: {name: s}, stringData: {values.yaml: 'password: \"\"'}}";
+    let project = Project::new(&[("values.yaml", "a: 1\n{% if vars.password %}b: 1{% endif %}")]);
+    let spec = format!("{{{VARIABLES}, layers: [{{GIT, template: true}}]}}");
+    assert_eq!(project.object(secret).render(&spec, &["--secrets=mask"]).ok(), "a: 1\n");
+}
+
+#[test]
 fn no_path_depends_on_keys_that_a_secret_decides() {
     let variables = VARIABLES.replace("}}]", "}}, {GIT, template: true}]");
     let layer = "GIT, optional: true, valuesFiles: ['{{ vars | length }}.yaml']";
