@@ -38,11 +38,15 @@ pub fn write(report: &DiffReport) -> String {
         );
         comment.fence(section.items.iter().flat_map(text::lines));
     }
+    if !report.unfollowed().is_empty() {
+        comment.title(text::UNFOLLOWED_HEADING);
+        comment.list("Changes", report.unfollowed());
+    }
     if !report.unread.is_empty() {
         comment.title(&text::unread_heading(report));
         comment.list("Files", &report.unread);
     }
-    if let Subjects::Releases { gaps } = &report.subjects
+    if let Subjects::Releases { gaps, .. } = &report.subjects
         && !gaps.is_empty()
     {
         comment.title("Not followed");

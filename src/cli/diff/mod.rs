@@ -78,7 +78,8 @@ pub fn run(mut args: Args) -> Outcome {
         Output::Json => streams::print_json(&report.to_json()),
         Output::Markdown => streams::print(&markdown::write(&report)),
     }?;
-    Ok(super::status(!report.failures.is_empty(), !report.sections.is_empty()))
+    let differs = !report.sections.is_empty() || !report.unfollowed().is_empty();
+    Ok(super::status(!report.failures.is_empty(), differs))
 }
 
 fn compare_stacks(args: &mut Args) -> Result<DiffReport, Error> {

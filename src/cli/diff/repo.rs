@@ -14,7 +14,7 @@ use crate::files::pattern::is_values_file;
 use crate::values::{Change, Node, Origin};
 use crate::workspace::disk::Earlier;
 use crate::workspace::repo::{
-    Cluster, Release, Releases, Repository, Variable, build_what_differs,
+    Cluster, Release, Releases, Repository, Variable, build_what_differs, unfollowed_changes,
 };
 
 /// These fields of a HelmRelease change what Helm installs, as its values do.
@@ -111,11 +111,22 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
         Vec::new()
     };
     unread.retain(|(path, name)| !is_in_chart(path) && !of_charts.contains(name));
+    let mut unfollowed: BTreeMap<String, Vec<&str>> = BTreeMap::new();
+    for (name, pair) in &clusters {
+        for change in unfollowed_changes(pair.each_ref().map(Option::as_ref)) {
+            unfollowed.entry(change).or_default().push(name);
+        }
+    }
+    let unfollowed =
+        unfollowed.iter().map(|(change, names)| format!("{}: {change}", names.join(", ")));
     Ok(DiffReport {
         sections: report::group(findings),
         failures: failures.collect(),
         unread: unread.into_iter().map(|(_, name)| name).collect(),
-        subjects: Subjects::Releases { gaps: problems.gaps.iter().cloned().collect() },
+        subjects: Subjects::Releases {
+            gaps: problems.gaps.iter().cloned().collect(),
+            unfollowed: unfollowed.collect(),
+        },
     })
 }
 
@@ -173,7 +184,11 @@ fn compare_release(
     if let (Some(new), Ok(old)) = (&now, &before)
         && new.values != values(old)
     {
-        let (old, new) = (values(&read(1, true)?), values(&read(0, true)?));
+        // Origins cost a run of kustomize, and the old ones are shown only for a key that is gone.
+        let plain = changes(&values(old), &new.values);
+        let [adds, removes] =
+            [true, false].map(|is_set| plain.iter().any(|it| it.new.is_some() == is_set));
+        let (old, new) = (values(&read(1, removes)?), values(&read(0, adds)?));
         let placed =
             |side: usize, node: Option<Node>| Some(with_variables(pair[side].as_ref()?, node?));
         findings.extend(changes(&old, &new).into_iter().map(|Change { path, old, new }| {

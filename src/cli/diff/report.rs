@@ -35,8 +35,8 @@ pub enum Subjects {
     /// This many stacks were compared.
     Stacks(usize),
     /// Only the releases that a change reaches are compared. Each gap tells of something that could
-    /// not be followed.
-    Releases { gaps: Vec<String> },
+    /// not be followed, and each of `unfollowed` of a change there.
+    Releases { gaps: Vec<String>, unfollowed: Vec<String> },
 }
 
 /// Notes sort first. Values are masked before they are compared, or the groups would tell which
@@ -91,6 +91,14 @@ impl DiffReport {
         if let Subjects::Stacks(count) = self.subjects { Some(count) } else { None }
     }
 
+    /// These changes may alter releases in ways that the report cannot show.
+    pub fn unfollowed(&self) -> &[String] {
+        match &self.subjects {
+            Subjects::Releases { unfollowed, .. } => unfollowed,
+            Subjects::Stacks(_) => &[],
+        }
+    }
+
     pub fn to_json(&self) -> Json {
         let item = |Item { finding, places }: &Item| match finding {
             Finding::Note(note) => json!({"note": note}),
@@ -103,7 +111,7 @@ impl DiffReport {
                 json
             }
         };
-        if let Subjects::Releases { gaps } = &self.subjects {
+        if let Subjects::Releases { gaps, unfollowed } = &self.subjects {
             let named = |it: &Arc<Target>| json!({"cluster": it.cluster, "kind": it.stack.kind, "namespace": it.stack.namespace, "name": it.stack.name});
             let section = |Section { targets, items }: &Section| {
                 let releases = Vec::from_iter(targets.iter().map(named));
@@ -118,6 +126,7 @@ impl DiffReport {
                 "groups": Vec::from_iter(self.sections.iter().map(section)),
                 "failures": Vec::from_iter(failures),
                 "notFollowed": gaps,
+                "changesNotFollowed": unfollowed,
                 "unreadFiles": self.unread,
             });
         }

@@ -11,6 +11,7 @@ use crate::cli::manifests::address;
 use crate::cli::style::{self, Palette, Tint, count};
 use crate::values::Node;
 
+pub const UNFOLLOWED_HEADING: &str = "Releases may change through what is not followed";
 const CONTEXT: usize = 2;
 /// A list or a map that is wider than this gets a line for each member.
 const WIDEST_INLINE: usize = 60;
@@ -57,6 +58,11 @@ pub fn write(report: &DiffReport) -> String {
         out.extend(section.items.iter().flat_map(lines).map(|line| line.show(palette)));
         out.push('\n');
     }
+    if !report.unfollowed().is_empty() {
+        out += &title(&format!("{UNFOLLOWED_HEADING}:"));
+        out.extend(report.unfollowed().iter().map(|it| Line::new('!', it).show(palette)));
+        out.push('\n');
+    }
     if !report.unread.is_empty() {
         out += &title(&format!("{}:", unread_heading(report)));
         out.extend(report.unread.iter().map(|path| Line::new(' ', path).show(palette)));
@@ -68,7 +74,13 @@ pub fn write(report: &DiffReport) -> String {
 pub fn summary(report: &DiffReport) -> String {
     let (all, (changed, releases)) =
         (report.stacks_compared().map(|all| count(all, "stack")), report.tally());
+    let unfollowed = report.unfollowed().len();
+    let unseen = format!("{} that cannot be followed", count(unfollowed, "change"));
     let changes = match (changed, all) {
+        (0, None) if unfollowed > 0 => unseen,
+        (_, None) if unfollowed > 0 => {
+            format!("Changes in {}, and {unseen}", count(changed, "HelmRelease"))
+        }
         (0, Some(all)) if report.failures.is_empty() => format!("No change in {all}"),
         (0, Some(all)) => return format!("{} of {all} failed", report.failures.len()),
         (_, Some(all)) => format!("Changes in {changed} of {all}{}", reach(releases)),

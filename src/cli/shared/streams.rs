@@ -36,11 +36,25 @@ pub fn print_json(report: &serde_json::Value) -> Result<(), Error> {
     print(&format!("{report:#}\n"))
 }
 
-/// The message may hold users' text. A failure to write standard error has nowhere to go.
+/// The message may hold a stranger's text, so its further lines are indented and pass for no other.
 pub fn say(tint: Tint, label: &str, message: impl Display) {
     let message = message.to_string();
-    let lines: Vec<_> = message.lines().map(style::printable).collect();
-    _ = writeln!(io::stderr(), "{} {}", Palette::stderr().paint(tint, label), lines.join("\n"));
+    let mut lines = message.lines().map(style::printable);
+    let first =
+        format!("{} {}", Palette::stderr().paint(tint, label), lines.next().unwrap_or_default());
+    log(&lines.fold(first, |all, line| {
+        format!("{all}\n{}{line}", if line.starts_with(' ') { "" } else { "  " })
+    }));
+}
+
+/// A CI runner obeys a line of its log that starts with `::`, even after spaces, or that holds `##[`.
+/// A failure to write standard error has nowhere to go.
+fn log(text: &str) {
+    let defuse = |line: &str| {
+        let escape = if line.trim_start().starts_with("::") { "\\::" } else { "::" };
+        line.replacen("::", escape, 1).replace("##[", "##\\[") + "\n"
+    };
+    _ = io::stderr().write_all(text.lines().map(defuse).collect::<String>().as_bytes());
 }
 
 pub fn warn(message: impl Display) {
@@ -50,6 +64,6 @@ pub fn warn(message: impl Display) {
 pub fn error(message: impl Display, excerpt: Option<String>) {
     say(Tint::Red, "error:", message);
     if let Some(excerpt) = excerpt {
-        _ = writeln!(io::stderr(), "{excerpt}");
+        log(&excerpt);
     }
 }

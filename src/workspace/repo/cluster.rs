@@ -14,7 +14,7 @@ use crate::workspace::memo::Memo;
 use crate::workspace::parallel;
 
 const MOST_ROUNDS: usize = 64;
-const RESOURCE_SET: &str = "ResourceSet";
+pub(super) const RESOURCE_SET: &str = "ResourceSet";
 
 pub struct Cluster<'a> {
     pub root: Root,

@@ -17,6 +17,7 @@ mod roots;
 mod sources;
 mod stacks;
 mod tree;
+mod unfollowed;
 mod unit;
 mod variables;
 
@@ -32,6 +33,7 @@ pub use origins::Variable;
 pub use reach::build_what_differs;
 pub use releases::{Release, Releases};
 pub use roots::Root;
+pub use unfollowed::unfollowed_changes;
 
 use super::disk::Earlier;
 use super::local::{Checkout, StandIn};

@@ -42,6 +42,8 @@ pub struct Recipe {
     pub steps: Vec<Step>,
     /// Each of these tells of something that is left out, since it is not at hand.
     pub gaps: BTreeSet<String>,
+    /// These are the names of the parts that are left out, as they are written.
+    pub left_out: Vec<String>,
     pub may_rename: bool,
 }
 
@@ -342,6 +344,7 @@ impl Reader<'_> {
         for name in list.as_list().ok_or_else(not_a_list)?.iter().filter(|name| !name.is_null()) {
             match self.part(directory, name) {
                 Err(failure) if failure.reason == Reason::SourceNotFound => {
+                    self.recipe.left_out.extend(name.as_str().map(str::to_owned));
                     gaps.push(failure.message)
                 }
                 read => kept.push(read.map(|()| name.clone())?),

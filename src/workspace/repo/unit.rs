@@ -101,6 +101,14 @@ impl Unit {
         Arc::new(Self { id: id.clone(), spec: spec.clone(), tree, recipe, variables, text, built })
     }
 
+    /// A Kustomization that applies to another cluster has no recipe of its own, but reads files too.
+    pub fn recipe_anywhere(&self, cluster: &Cluster) -> Option<Arc<Recipe>> {
+        self.recipe.clone().ok().or_else(|| {
+            let tree = cluster.tree(&referred(field(&self.spec, "sourceRef")?, &self.id.namespace));
+            Recipe::new(tree.as_ref().ok()?, &self.spec).ok().map(Arc::new)
+        })
+    }
+
     /// If this holds, both apply the same objects.
     pub fn is_like(&self, other: &Self) -> bool {
         let files = |unit: &Self| {

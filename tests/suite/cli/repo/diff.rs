@@ -180,3 +180,49 @@ fn changes_that_no_value_shows_are_told() {
         git(&folder, "checkout .");
     }
 }
+
+#[test]
+fn a_change_in_what_is_not_followed_is_never_called_no_change() {
+    let remote = "resources: [web.yaml, 'https://git.example.com/a?ref=v1', 'https://me:hunter2@git.example.com/b?ref=v1']";
+    let other =
+        git_repository(
+            "other",
+            json!({"url": "https://git.example.com/other", "ref": {"tag": "v1"}}),
+        ) + &kustomization("other", "apps", "sourceRef: {kind: GitRepository, name: other}");
+    let web = release("web", "{values: {replicas: 1}}");
+    let files = [
+        ("apps/kustomization.yaml", remote),
+        ("apps/web.yaml", &web),
+        ("clusters/eu/other.yaml", &other),
+    ];
+    let folder = small("", &files);
+    edit(&folder, "apps/kustomization.yaml", "resources", "# A comment.\nresources");
+    assert_eq!(valfold_in(&folder, DIFF).ok(), "No change in any HelmRelease\n");
+
+    edit(&folder, "apps/kustomization.yaml", "b?ref=v1", "b?ref=v2");
+    for format in ["text", "markdown"] {
+        let report = negative(valfold_in(&folder, &format!("{DIFF} -o {format}")));
+        assert_contains(
+            &report,
+            &["1 change that cannot be followed", "now reads https://git.example.com/b?ref=v2"],
+        );
+        assert!(!report.contains("No change") && !report.contains("hunter2"), "{report}");
+    }
+    edit(&folder, "clusters/eu/other.yaml", "\"tag\":\"v1\"", "\"tag\":\"v2\"");
+    assert_contains(
+        &negative(valfold_in(&folder, DIFF)),
+        &["2 changes", "eu: Kustomization/flux-system/other"],
+    );
+}
+
+#[test]
+fn a_name_cannot_forge_a_line_of_a_runners_log() {
+    let folder = small("", &[("apps/kustomization.yaml", "resources: []")]);
+    let names =
+        r#"resources: ["x\n::error::a\n\u00a0 ::stop-commands::b\nerror: c\r::d ##[error]e\e[2J"]"#;
+    folder.write("apps/kustomization.yaml", names.as_bytes());
+    let said = valfold_in(&folder, DIFF).error();
+    assert_contains(&said, &["stop-commands"]);
+    assert!(said.lines().all(|line| !line.trim_start().starts_with("::")), "{said}");
+    assert!(!["##[", "\r", "\x1b", "\nerror: c"].iter().any(|it| said.contains(it)), "{said}");
+}
