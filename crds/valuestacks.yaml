@@ -77,7 +77,7 @@ spec:
                 layers:
                   description: "The layers, lowest precedence first, as with helm -f a -f b."
                   items:
-                    description: "A layer has exactly one of sourceRef, sourceSelector, values and objects."
+                    description: "A layer has one of sourceRef, sourceSelector, values and objects. One with only valuesFiles reads the source of the Kustomization that applies the stack."
                     properties:
                       allowedPaths:
                         description: "The only paths that this layer may set, null or replace. `*` matches any one key or item."
@@ -245,6 +245,9 @@ spec:
                         x-kubernetes-validations:
                           - message: "sourceSelector needs matchLabels or matchExpressions"
                             rule: "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)"
+                      substitute:
+                        description: "Fills Flux's variables into the layer's files: the stack's variables, and then the postBuild ones of the Kustomization that applies it."
+                        type: boolean
                       targetPath:
                         description: "Puts the layer at this path, in the syntax of Helm's --set."
                         type: string
@@ -265,10 +268,10 @@ spec:
                         type: array
                     type: object
                     x-kubernetes-validations:
-                      - message: "set exactly one of sourceRef, sourceSelector, values and objects"
-                        rule: "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set)"
-                      - message: "valuesFiles needs sourceRef or sourceSelector"
-                        rule: "!has(self.valuesFiles) || has(self.sourceRef) || has(self.sourceSelector)"
+                      - message: "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles"
+                        rule: "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set) || (has(self.valuesFiles) && !has(self.sourceRef) && !has(self.sourceSelector) && !has(dyn(self).values) && !has(self.objects))"
+                      - message: "valuesFiles goes with neither values nor objects"
+                        rule: "!has(self.valuesFiles) || !(has(dyn(self).values) || has(self.objects))"
                       - message: "literal needs targetPath"
                         rule: "!has(self.literal) || !self.literal || has(self.targetPath)"
                   maxItems: 256
@@ -439,7 +442,7 @@ spec:
                 variables:
                   description: "Layers whose merged result is `vars` in expressions. It is not published."
                   items:
-                    description: "A layer has exactly one of sourceRef, sourceSelector, values and objects."
+                    description: "A layer has one of sourceRef, sourceSelector, values and objects. One with only valuesFiles reads the source of the Kustomization that applies the stack."
                     properties:
                       allowedPaths:
                         description: "The only paths that this layer may set, null or replace. `*` matches any one key or item."
@@ -607,6 +610,9 @@ spec:
                         x-kubernetes-validations:
                           - message: "sourceSelector needs matchLabels or matchExpressions"
                             rule: "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)"
+                      substitute:
+                        description: "Fills Flux's variables into the layer's files: the stack's variables, and then the postBuild ones of the Kustomization that applies it."
+                        type: boolean
                       targetPath:
                         description: "Puts the layer at this path, in the syntax of Helm's --set."
                         type: string
@@ -627,10 +633,10 @@ spec:
                         type: array
                     type: object
                     x-kubernetes-validations:
-                      - message: "set exactly one of sourceRef, sourceSelector, values and objects"
-                        rule: "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set)"
-                      - message: "valuesFiles needs sourceRef or sourceSelector"
-                        rule: "!has(self.valuesFiles) || has(self.sourceRef) || has(self.sourceSelector)"
+                      - message: "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles"
+                        rule: "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set) || (has(self.valuesFiles) && !has(self.sourceRef) && !has(self.sourceSelector) && !has(dyn(self).values) && !has(self.objects))"
+                      - message: "valuesFiles goes with neither values nor objects"
+                        rule: "!has(self.valuesFiles) || !(has(dyn(self).values) || has(self.objects))"
                       - message: "literal needs targetPath"
                         rule: "!has(self.literal) || !self.literal || has(self.targetPath)"
                   maxItems: 256

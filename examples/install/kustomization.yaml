@@ -3,6 +3,7 @@ kind: Kustomization
 resources:
   - ../../config/default
 components:
+  - ../../config/components/share-flux-system # lets stacks read the sources in flux-system
   - ../../config/components/monitoring # needs the Prometheus Operator's CRDs
 images:
   - name: valfold

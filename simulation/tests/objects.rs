@@ -337,13 +337,14 @@ impl<'a> Manifests<'a> {
                     .map(|it| self.reference((Kind::Release, *it)))
                     .collect(),
                 wait: layout.wait,
-                suspend: false,
+                ..Default::default()
             },
             status: flux::KustomizationStatus {
                 observed_generation: object.observed_generation,
                 last_applied_revision: revision(object.applied),
                 last_attempted_revision: revision(object.attempted),
                 conditions: Conditions([ready].into_iter().chain(progress).collect()),
+                stacks: Vec::new(),
             },
         }
     }

@@ -1,6 +1,8 @@
 //! The parts of Flux's kinds that valfold reads.
 
-use serde::Deserialize;
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize};
 
 use super::{Conditions, Failure, Meta, Object, ObjectId, Reason, names};
 
@@ -215,6 +217,44 @@ pub struct KustomizationSpec {
     pub health_checks: Vec<Reference>,
     pub wait: bool,
     pub suspend: bool,
+    pub post_build: Option<Box<PostBuild>>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PostBuild {
+    pub substitute: BTreeMap<String, String>,
+    pub substitute_from: Vec<SubstituteFrom>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SubstituteFrom {
+    pub kind: String,
+    pub name: String,
+    pub optional: bool,
+}
+
+/// What a Kustomization gives the stacks that it applies.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Applier {
+    pub id: ObjectId,
+    pub source: ObjectId,
+    pub post_build: PostBuild,
+}
+
+impl Applier {
+    pub fn new(id: &ObjectId, spec: &KustomizationSpec) -> Self {
+        let post_build = spec.post_build.as_deref().cloned().unwrap_or_default();
+        Self { id: id.clone(), source: spec.source_ref.id(&id.namespace), post_build }
+    }
+
+    /// These ConfigMaps and Secrets hold variables, and a later one wins. Each may be optional.
+    pub fn variable_objects(&self) -> impl DoubleEndedIterator<Item = (ObjectId, bool)> {
+        let listed = self.post_build.substitute_from.iter();
+        let listed = listed.filter(|it| [names::CONFIG_MAP, names::SECRET].contains(&&*it.kind));
+        listed.map(|it| (ObjectId::new(&it.kind, &self.id.namespace, &it.name), it.optional))
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
@@ -249,4 +289,23 @@ pub struct KustomizationStatus {
     pub last_applied_revision: String,
     pub last_attempted_revision: String,
     pub conditions: Conditions,
+    /// These are the stacks of its inventory, in order.
+    #[serde(rename = "inventory", deserialize_with = "stacks_in_inventory")]
+    pub stacks: Vec<ObjectId>,
+}
+
+/// An entry is `<namespace>_<name>_<group>_<kind>`. The other kinds would only take memory.
+fn stacks_in_inventory<'de, D: Deserializer<'de>>(inventory: D) -> Result<Vec<ObjectId>, D::Error> {
+    let inventory = serde_json::Value::deserialize(inventory)?;
+    let stack = |entry: &serde_json::Value| match Vec::from_iter(entry["id"].as_str()?.split('_'))[..]
+    {
+        [namespace, name, names::GROUP, kind @ names::VALUE_STACK] => {
+            Some(ObjectId::new(kind, namespace, name))
+        }
+        _ => None,
+    };
+    let mut stacks =
+        Vec::from_iter(inventory["entries"].as_array().into_iter().flatten().filter_map(stack));
+    stacks.sort();
+    Ok(stacks)
 }

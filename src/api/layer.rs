@@ -8,19 +8,20 @@ use serde::{Deserialize, Serialize};
 use super::syntax::{NAME_PATTERN, NAMESPACE_PATTERN};
 use super::{LabelRequirement, LabelSelector, ObjectId};
 
-/// A layer has exactly one of sourceRef, sourceSelector, values and objects.
+/// A layer has one of sourceRef, sourceSelector, values and objects. One with only valuesFiles reads
+/// the source of the Kustomization that applies the stack.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(extend(
     "x-kubernetes-validations" = [
         {
             // `values` has no type, so CEL sees it only through `dyn`.
-            "rule": "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set)",
-            "message": "set exactly one of sourceRef, sourceSelector, values and objects",
+            "rule": "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set) || (has(self.valuesFiles) && !has(self.sourceRef) && !has(self.sourceSelector) && !has(dyn(self).values) && !has(self.objects))",
+            "message": "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles",
         },
         {
-            "rule": "!has(self.valuesFiles) || has(self.sourceRef) || has(self.sourceSelector)",
-            "message": "valuesFiles needs sourceRef or sourceSelector",
+            "rule": "!has(self.valuesFiles) || !(has(dyn(self).values) || has(self.objects))",
+            "message": "valuesFiles goes with neither values nor objects",
         },
         {
             "rule": "!has(self.literal) || !self.literal || has(self.targetPath)",
@@ -58,6 +59,16 @@ pub struct Layer {
     pub allowed_paths: Option<Vec<String>>,
     /// The layer's files, or the strings of its values, are Jinja templates.
     pub template: bool,
+    /// Fills Flux's variables into the layer's files: the stack's variables, and then the postBuild
+    /// ones of the Kustomization that applies it.
+    pub substitute: bool,
+}
+
+impl Layer {
+    /// Whether it names no source, and so reads that of the stack's Kustomization.
+    pub fn reads_own_source(&self) -> bool {
+        self.values_files.is_some() && self.source_ref.is_none() && self.source_selector.is_none()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

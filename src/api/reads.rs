@@ -72,6 +72,11 @@ impl ValueStack {
         self.spec.all_layers().filter_map(|layer| layer.read(home)).chain(others)
     }
 
+    /// Whether the source or the variables of its Kustomization are among its inputs.
+    pub fn reads_applier(&self) -> bool {
+        self.spec.all_layers().any(|layer| layer.reads_own_source() || layer.substitute)
+    }
+
     pub fn key_secret(&self) -> Option<ObjectId> {
         let secret = &self.spec.decryption.as_ref()?.secret_ref;
         let namespace = secret.namespace.as_ref().unwrap_or(&self.metadata.namespace);

@@ -68,19 +68,20 @@ impl ValueStack {
 
 impl Layer {
     fn validate(&self) -> Result<(), String> {
-        let has_files = self.source_ref.is_some() || self.source_selector.is_some();
+        let has_files = self.values.is_none() && self.objects.is_none();
         let origins = [
             self.source_ref.is_some(),
             self.source_selector.is_some(),
             self.values.is_some(),
             self.objects.is_some(),
+            has_files && self.reads_own_source(),
         ];
         require(
             origins.into_iter().filter(|set| *set).count() == 1,
-            || "set exactly one of sourceRef, sourceSelector, values and objects",
+            || "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles",
         )?;
         if let Some(files) = &self.values_files {
-            require(has_files, || "valuesFiles needs sourceRef or sourceSelector")?;
+            require(has_files, || "valuesFiles goes with neither values nor objects")?;
             let fits = |file: &String| (1..=4096).contains(&file.chars().count());
             require(
                 (1..=2000).contains(&files.len()) && files.iter().all(fits),
@@ -88,6 +89,11 @@ impl Layer {
             )?;
         }
         require(!self.literal || self.target_path.is_some(), || "literal needs targetPath")?;
+        require(!(self.template && self.substitute), || "set either template or substitute")?;
+        require(
+            !(self.objects.is_some() && self.substitute),
+            || "objects are data, and take no substitute",
+        )?;
         require(!(self.literal && self.as_map), || "set either literal or asMap")?;
         require(
             has_files || !(self.literal || self.as_map),

@@ -147,7 +147,7 @@ async fn values_will_change(cx: &Context, release: &Release, may_hold: bool) -> 
 
 fn is_up_to_date(cx: &Context, stack: &ObjectId) -> bool {
     let is_downloading = |read| matches!(read, Read::Source(id) if SourceKind::is_flux(&id.kind) && cx.watches.artifacts.is_downloading(&id));
-    !cx.watches.stacks.get(stack).is_some_and(|it| it.object.reads().any(is_downloading))
+    !cx.watches.stacks.get(stack).is_some_and(|it| graph::reads(cx, &it.object).any(is_downloading))
         && !cx.index.queue(&stack.kind).is_outstanding(stack)
 }
 

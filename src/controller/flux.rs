@@ -147,7 +147,7 @@ impl Cluster for FluxView<'_> {
 
     fn reads(&self, stack: &ObjectId, input: &ObjectId) -> bool {
         let stack = self.cx.watches.stacks.get(stack);
-        stack.is_some_and(|it| it.object.reads().any(|read| read.may_cover(input)))
+        stack.is_some_and(|it| graph::reads(self.cx, &it.object).any(|read| read.may_cover(input)))
     }
 
     fn is_taking(&self, release: &Release, stack: &ObjectId) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::context::Context;
-use crate::api::{Meta, ObjectId, SourceKind, ValueStack, names};
+use crate::api::{Meta, ObjectId, Read, SourceKind, ValueStack, flux, names};
 use crate::plan::release::Release;
 
 /// Gives the stacks of this process that feed the release, and that wait for Flux.
@@ -21,6 +21,14 @@ pub fn stacks_of(cx: &Context, release: &Release) -> Vec<ObjectId> {
     stacks.sort();
     stacks.dedup();
     stacks
+}
+
+/// Gives what a stack reads, with the source of its Kustomization if it reads that.
+pub fn reads(cx: &Context, stack: &ValueStack) -> impl Iterator<Item = Read> {
+    let reads_own = stack.spec.all_layers().any(|layer| layer.reads_own_source());
+    let applier = flux::applied_by(&stack.metadata).filter(|_| reads_own);
+    let own = applier.and_then(|id| cx.watches.kustomizations.get(&id));
+    stack.reads().chain(own.map(|it| Read::Source(it.source())))
 }
 
 /// Gives a stack and the stacks that are built on it, however indirectly.

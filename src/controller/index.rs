@@ -21,6 +21,8 @@ pub enum Topic {
     Consumers(ObjectId),
     /// How far a writer, a source or a release has got.
     Progress(ObjectId),
+    /// A Kustomization's runs, for a stack that is not held but has yet to take its edited variables.
+    Run(ObjectId),
     /// The end of a pass over one of valfold's objects.
     Pass(ObjectId),
     /// The objects of a resource in a namespace, as a service account sees them.

@@ -29,7 +29,9 @@ impl Access {
             return Ok(());
         }
         let alternative = if SourceKind::is_flux(&id.kind) {
-            format!(", or add {} to --shared-source-namespaces", id.namespace)
+            let component = " (the install's component share-flux-system does)";
+            let component = if id.namespace == "flux-system" { component } else { "" };
+            format!(", or add {} to --shared-source-namespaces{component}", id.namespace)
         } else {
             String::new()
         };

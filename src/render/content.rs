@@ -7,7 +7,8 @@ use std::sync::Arc;
 use super::engine::{self, Parsed};
 use super::sops::{self, Keys};
 use super::template::{self, Delimiters, Evaluator};
-use super::{Answer, Engine, Inputs, Need};
+use super::variables::Variables;
+use super::{Answer, Engine, Inputs, Need, substitute};
 use crate::api::{Failure, Layer, ObjectId, Reason, ValueStack};
 use crate::files::{File, Files};
 use crate::values::{self, Map, Node, Origin, Value};
@@ -16,6 +17,7 @@ pub(super) struct Contents<'a> {
     engine: &'a Engine,
     home: &'a str,
     pub evaluator: Evaluator<'a>,
+    pub variables: Variables<'a>,
     /// The decryption Secret comes with its files if it exists.
     key_secret: Option<(ObjectId, Option<&'a Files>)>,
     keys: OnceCell<Result<Keys, String>>,
@@ -50,8 +52,16 @@ impl<'a> Contents<'a> {
             key_secret: stack.key_secret().map(|id| (id, files)),
             keys: OnceCell::new(),
             evaluator: Evaluator::new(engine, Delimiters::Braces, Map::new()),
+            variables: Variables::new(inputs, engine),
             left_out: Vec::new(),
         })
+    }
+
+    /// These are the stack's variables, for both templates and `${NAME}`.
+    pub fn define_variables(&mut self, variables: &Node) {
+        self.evaluator.define("vars", variables.clone());
+        self.variables.own = variables.clone();
+        self.variables.has_secret_shape = self.evaluator.secret_shape;
     }
 
     pub fn was_left_out(&self, origin: &Origin) -> bool {
@@ -86,10 +96,13 @@ impl<'a> Contents<'a> {
             let text = self.text(file, origin, secret)?;
             return match text {
                 Some(text) if layer.template => self.evaluator.text(&text).map(Some),
+                Some(text) if layer.substitute => {
+                    substitute::strings(&text, &mut self.variables).map(Some)
+                }
                 text => Ok(text),
             };
         }
-        if !layer.template {
+        if !layer.template && !layer.substitute {
             return self.tree(layer, file, origin, secret);
         }
         let is_sealed =
@@ -97,10 +110,22 @@ impl<'a> Contents<'a> {
         let text = values::decode(&file.bytes, origin)?;
         if file.native || is_sealed(&text) {
             let tree = self.tree(layer, file, origin, secret)?;
-            return tree.map(|tree| self.evaluator.strings(&tree)).transpose();
+            let fill = |tree| match layer.substitute {
+                true => substitute::strings(&tree, &mut self.variables),
+                false => self.evaluator.strings(&tree),
+            };
+            return tree.map(fill).transpose();
         }
-        if !template::is_template(&text) {
+        if layer.substitute && text.contains('$') {
+            let documents =
+                substitute::documents(&text, origin, secret, &mut self.variables, self.engine);
+            return engine::combine(documents?, origin);
+        }
+        if layer.substitute || !template::is_template(&text) {
             return self.tree(layer, file, origin, secret);
+        }
+        if let Some(surprises) = self.engine.surprises.as_ref().filter(|_| !secret) {
+            surprises.watch_template(origin, &text);
         }
         match engine::combine(self.evaluator.documents(&file.bytes, origin, secret)?, origin)? {
             Some(tree) if sops::is_encrypted(&tree) => {

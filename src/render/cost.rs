@@ -6,6 +6,8 @@ use crate::files::{File, Pattern};
 
 /// Work on less input than this is over sooner than another thread could take it up.
 pub const SMALL_BYTES: u64 = 64 << 10;
+/// Copying this much into strings is as quick, and a variable is no larger than all the inputs.
+const SUBSTITUTED_BYTES: u64 = 16 * SMALL_BYTES;
 /// What a file, a pattern or a rule costs apart from its text.
 const BYTES_PER_ITEM: u64 = 1 << 10;
 
@@ -13,6 +15,7 @@ const BYTES_PER_ITEM: u64 = 1 << 10;
 pub fn is_programmed(stack: &ValueStack) -> bool {
     let computes = |layer: &Layer| {
         layer.template
+            || layer.substitute && layer.values.is_some()
             || layer.objects.as_ref().is_some_and(|objects| objects.json_path.is_some())
             || layer.values_files.iter().flatten().any(|file| template::is_template(file))
     };
@@ -41,6 +44,33 @@ pub fn is_costly(stack: &ValueStack, inputs: &Inputs) -> bool {
     is_programmed(stack)
         || stack.spec.decryption.is_some()
         || written + repeats * size(inputs) > SMALL_BYTES
+        || stack.spec.all_layers().any(|layer| layer.substitute)
+            && expressions(stack, inputs)
+                .is_none_or(|count| count * repeats * (written + size(inputs)) > SUBSTITUTED_BYTES)
+}
+
+/// Counts the `${…}` in small inputs. It is `None` if one has a pattern, whose cost no size tells, or
+/// if variables are made of variables.
+fn expressions(stack: &ValueStack, inputs: &Inputs) -> Option<u64> {
+    let files = inputs.iter().flat_map(|(need, answer)| {
+        let sources = if let Ok(Answer::Sources(sources)) = answer { &sources[..] } else { &[] };
+        sources.iter().flat_map(move |source| match need {
+            Need::Source { patterns, .. } => Vec::from_iter(source.files.matching_any(patterns)),
+            _ => source.files.iter().collect(),
+        })
+    });
+    let texts = files.map(|(_, file)| String::from_utf8_lossy(&file.bytes));
+    let paths = stack.spec.all_layers().flat_map(|it| it.values_files.iter().flatten());
+    let mut count = 0;
+    for text in texts.chain(paths.map(|path| path.into())) {
+        for rest in text.split("${").skip(1) {
+            let after_name = rest.trim_start_matches(|c: char| c.is_alphanumeric() || c == '_');
+            count += (!after_name.starts_with(['/', '#', '%'])).then_some(1)?;
+        }
+        // UTF-16 would hide its expressions.
+        (!text.contains('\0')).then_some(())?;
+    }
+    stack.spec.variables.iter().all(|layer| !layer.substitute).then_some(count)
 }
 
 pub fn has_large_inputs(inputs: &Inputs) -> bool {

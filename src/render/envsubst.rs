@@ -43,6 +43,12 @@ pub fn expand(
     Ok(out + reader.rest)
 }
 
+/// The text follows a `${`. The result counts its bytes up to the end of that expression.
+pub fn length_of_expression(rest: &str) -> Option<usize> {
+    let mut reader = Reader { rest, fill: &mut |_| String::new(), depth: 0 };
+    reader.expression().ok().map(|_| rest.len() - reader.rest.len())
+}
+
 struct Reader<'a, 'f> {
     rest: &'a str,
     fill: &'f mut dyn FnMut(&Expression) -> String,
@@ -117,6 +123,21 @@ impl Expression<'_> {
     /// Unlike in a shell, `:?` and `:+` give defaults too.
     pub fn has_default(&self) -> bool {
         matches!(self.operator, ":=" | ":-" | ":?" | ":+" | "=")
+    }
+
+    /// Flux's strict mode refuses only this form for a variable that is not set.
+    pub fn is_bare(&self) -> bool {
+        self.operator.is_empty()
+    }
+
+    /// [`Self::apply`] gives about this many bytes at most.
+    pub fn size(&self, value: &str) -> usize {
+        let added = self.arguments.iter().map(String::len).sum::<usize>();
+        let times = match (self.operator, self.arguments.first()) {
+            ("//", Some(pattern)) => value.matches(pattern.as_str()).count(),
+            _ => 1,
+        };
+        added.saturating_mul(times).saturating_add(value.len())
     }
 
     /// A variable that is not set has the empty value.

@@ -26,6 +26,10 @@ pub enum Need {
     /// As `Answer::Sources`, a ConfigMap or Secret that such a release reads too. It is no input of
     /// the stack: it makes no cycle and holds nothing back.
     ReleaseInput(ObjectId),
+    /// As `Answer::Objects`, the [`Applier`](crate::api::flux::Applier) of the stack, if it has one.
+    Applier,
+    /// As `Answer::Sources`, a ConfigMap or Secret of that Kustomization's `substituteFrom`.
+    Variables(ObjectId),
 }
 
 impl Need {

@@ -2,6 +2,7 @@
 //! No I/O, clock or randomness, so the CLI and the controller agree byte for byte.
 
 mod access;
+mod applier;
 mod choose;
 mod content;
 pub mod cost;
@@ -20,7 +21,9 @@ pub mod set;
 pub mod sops;
 mod source;
 mod stack;
+mod substitute;
 pub mod template;
+mod variables;
 
 pub use access::Access;
 pub use engine::Engine;
@@ -31,3 +34,4 @@ pub use output::{digest, emit, emit_within};
 pub use record::Query;
 pub use source::source_from_object;
 pub use stack::{Rendered, Step, render};
+pub use variables::UNKNOWN_VARIABLE;

@@ -5,9 +5,10 @@ use std::rc::Rc;
 use std::str::FromStr;
 use std::sync::Arc;
 
-use super::Need;
+use super::content::Contents;
 use super::objects::Picker;
-use super::template::{self, Evaluator};
+use super::template;
+use super::{Need, substitute};
 use crate::api::{
     self, Failure, Layer, ListStrategy, ObjectId, Position, Read, Reason, SourceKind, ValueStack,
     names,
@@ -50,8 +51,7 @@ impl<'a> Prepared<'a> {
     pub fn new(stack: &ValueStack, spec: &'a Layer, position: Position) -> Result<Self, Failure> {
         check(stack, spec)?;
         let home = &stack.metadata.namespace;
-        let is_computed =
-            spec.values_files.iter().flatten().any(|file| template::is_template(file));
+        let is_computed = spec.values_files.iter().flatten().any(|file| is_computed(spec, file));
         let patterns = match &spec.values_files {
             Some(_) if is_computed => Vec::new(),
             Some(files) => files.iter().map(|file| Pattern::new(file)).collect::<Result<_, _>>()?,
@@ -89,7 +89,8 @@ impl<'a> Prepared<'a> {
     }
 
     /// Evaluates `valuesFiles`. An entry may give a path or a list of paths.
-    pub fn compute_patterns(&mut self, evaluator: &mut Evaluator) -> Result<(), Failure> {
+    pub fn compute_patterns(&mut self, contents: &mut Contents) -> Result<(), Failure> {
+        let Contents { evaluator, variables, .. } = contents;
         evaluator.guard = Some(|text| match text.contains('*') {
             true => Err("an expression yields a *; write patterns in valuesFiles itself".into()),
             false => Ok(text.to_owned()),
@@ -100,8 +101,16 @@ impl<'a> Prepared<'a> {
             let file = format!("{}.valuesFiles[{index}]", self.position);
             let like = Node::empty_map(Arc::new(Origin { source: String::new(), file }));
             let failure = |message| Failure::new(Reason::TemplateFailed, message).at(&like.origin);
-            let result =
-                evaluator.strings(&like.with_value(Value::String(entry.as_str().into())))?;
+            let written = like.with_value(Value::String(entry.as_str().into()));
+            let is_filled = self.spec.substitute && !template::is_template(entry);
+            let result = match is_filled {
+                true => substitute::strings(&written, variables)?,
+                false => evaluator.strings(&written)?,
+            };
+            let stars = |text: &str| text.matches('*').count();
+            if is_filled && result.as_str().map(stars) > Some(stars(entry)) && !result.secret {
+                return Err(failure("a variable yields a *; write patterns in valuesFiles itself"));
+            }
             if evaluator.read_secret || result.has_secret() {
                 return Err(failure(
                     "a path may not depend on a secret, since paths are shown; use a public variable",
@@ -110,7 +119,7 @@ impl<'a> Prepared<'a> {
             for path in result.as_list().unwrap_or(std::slice::from_ref(&result)) {
                 let path = (path.as_str().filter(|path| (1..=LONGEST_PATH).contains(&path.len())))
                     .ok_or_else(|| failure("this gives no path; make it a string that is not empty, or a list of them"))?;
-                if path.split('/').any(|part| part == "..") && template::is_template(entry) {
+                if path.split('/').any(|part| part == "..") && is_computed(self.spec, entry) {
                     return Err(failure(
                         "a computed path may not hold ..; write it from the root of the source",
                     ));
@@ -124,6 +133,10 @@ impl<'a> Prepared<'a> {
         (evaluator.guard, evaluator.lacks_variables) = (None, lacks_variables);
         Ok(())
     }
+}
+
+pub(super) fn is_computed(layer: &Layer, path: &str) -> bool {
+    template::is_template(path) || layer.substitute && path.contains("${")
 }
 
 fn check(stack: &ValueStack, layer: &Layer) -> Result<(), Failure> {

@@ -10,8 +10,8 @@ use serde::{Deserialize, Serialize};
 
 use super::fold::{Applied, Fold, Tree};
 use super::prepared::{self, Prepared};
-use super::{Engine, Inputs, Need, Query, content, digest, emit, schema, secret_keys, template};
-use crate::api::{Failure, Input, ObjectId, OutputKind, Position, Reason, ValueStack};
+use super::{Engine, Inputs, Need, Query, applier, content, digest, emit, schema, secret_keys};
+use crate::api::{Failure, Input, Layer, ObjectId, OutputKind, Position, Reason, ValueStack};
 use crate::values::{ListRule, Node, Value};
 
 #[derive(Serialize, Deserialize)]
@@ -72,6 +72,10 @@ fn no_values() -> Node {
 pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<Step, Failure> {
     stack.validate()?;
     super::access::refuse_shared_keys(inputs, &stack.metadata.namespace)?;
+    if let Some(step) = Step::asking(applier::needs(stack, inputs), inputs) {
+        return Ok(step);
+    }
+    let stack = &*applier::resolve(stack, inputs)?;
     let gate = schema::Stage::new(stack)?;
     let (mut fold, mut schema_need) = (Fold::new(stack, inputs, engine)?, None);
     let mut outcome = merge(&mut fold, gate.as_ref(), &mut schema_need);
@@ -104,8 +108,9 @@ pub fn render(stack: &ValueStack, inputs: &Inputs, engine: &Engine) -> Result<St
 }
 
 fn computes_paths(stack: &ValueStack) -> bool {
-    let layers = stack.spec.variables.iter().chain(&stack.spec.layers);
-    layers.flat_map(|it| it.values_files.iter().flatten()).any(|path| template::is_template(path))
+    let computes =
+        |it: &Layer| it.values_files.iter().flatten().any(|path| prepared::is_computed(it, path));
+    stack.spec.all_layers().any(computes)
 }
 
 /// Merges the variables and then the layers, and notes under which need the gate's files come.
@@ -136,9 +141,9 @@ fn merge(
     let mut vars = Tree::new(Vec::new());
     fold.contents.evaluator.define("stack", identity(stack));
     for layer in &mut variables {
-        fold.contents.evaluator.define("vars", vars.root.clone());
+        fold.contents.define_variables(&vars.root);
         if layer.is_computed {
-            layer.compute_patterns(&mut fold.contents.evaluator)?;
+            layer.compute_patterns(&mut fold.contents)?;
             if let Some(step) = unanswered(&prepared::ask_together(vec![layer]), inputs) {
                 return Ok(step);
             }
@@ -150,10 +155,10 @@ fn merge(
         }
         fold.contents.evaluator.lacks_variables = !fold.contents.left_out.is_empty();
     }
-    fold.contents.evaluator.define("vars", vars.root.clone());
+    fold.contents.define_variables(&vars.root);
 
     for layer in layers.iter_mut().filter(|layer| layer.is_computed) {
-        layer.compute_patterns(&mut fold.contents.evaluator)?;
+        layer.compute_patterns(&mut fold.contents)?;
     }
     let needs = prepared::ask_together(layers.iter_mut().filter(|layer| is_late(layer)).collect());
     if let Some(step) = unanswered(&needs, inputs) {
@@ -186,6 +191,7 @@ fn finish(
         let message = "secret values may not go into a ConfigMap; set output.kind to Secret";
         return Err(Failure::new(Reason::AccessDenied, message).at(place));
     }
+    fold.contents.variables.record(&mut fold.record, &stack.metadata.namespace);
     let text = emit(&tree.root, stack.spec.output.format)?;
     Ok(Rendered {
         digest: digest(text.as_bytes()),
@@ -198,7 +204,12 @@ fn finish(
         applied: tree.applied,
         rules: tree.rules,
         variables,
-        left_out: [&fold.contents.left_out[..], &fold.contents.evaluator.left_out].concat(),
+        left_out: [
+            &fold.contents.left_out[..],
+            &fold.contents.evaluator.left_out,
+            &fold.contents.variables.left_out,
+        ]
+        .concat(),
         warnings: Vec::new(),
     })
 }

@@ -28,6 +28,16 @@ impl Surprises {
         Watcher { all: self, origin, covers, found: 0 }
     }
 
+    /// Flux's image automation reads a file with a marker as YAML, and writes all of it anew.
+    pub fn watch_template(&self, origin: &Origin, text: &str) {
+        let marker = text.lines().zip(1..).find(|(line, _)| line.contains("\"$imagepolicy\""));
+        let message = "Flux's image automation rewrites this file as YAML, which breaks Jinja; \
+                       use substitute: true, or move the image to a plain file";
+        let surprise =
+            |(_, line)| Surprise { file: origin.to_string(), line, message: message.into() };
+        self.0.lock().extend(marker.map(surprise));
+    }
+
     /// This returns the surprises found since the last call, by file and line.
     pub fn take(&self) -> BTreeSet<Surprise> {
         std::mem::take(&mut self.0.lock())
@@ -86,7 +96,7 @@ fn judge(scalar: &Scalar, value: &Value) -> Option<String> {
             let variable = variable(text)?;
             return Some(format!(
                 "{variable} stays as it is, unless Flux's postBuild rewrites this very text; to \
-                 fill it in, use spec.variables and template: true"
+                 fill it in, set substitute: true"
             ));
         }
         _ if !scalar.plain => return None,

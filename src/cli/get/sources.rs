@@ -36,7 +36,7 @@ pub fn sources_of(manifest: &Manifest, local: &Local, live: &LiveCluster) -> Vec
             problem: verdict.err().map(|failure| failure.message),
         }
     };
-    targets::flux_sources(&stack).into_iter().map(progress_of).collect()
+    targets::flux_sources(&stack, live).into_iter().map(progress_of).collect()
 }
 
 /// A status names the revision that last changed the stack's files, and a later commit that leaves

@@ -162,7 +162,8 @@ impl<'a> Request<'a> {
     /// The result has the revision of each source that answered.
     pub fn fetch_sources(&mut self, stacks: &[Manifest]) -> Result<Vec<(ObjectId, String)>, Error> {
         let valid = stacks.iter().filter_map(|stack| stack.decode().ok());
-        let ids: BTreeSet<ObjectId> = valid.flat_map(|it| targets::flux_sources(&it)).collect();
+        let ids: BTreeSet<ObjectId> =
+            valid.flat_map(|it| targets::flux_sources(&it, self.live)).collect();
         let mut asked = Vec::new();
         for id in ids {
             // The stack's own status tells of an absent source.

@@ -7,7 +7,7 @@ use serde_json::Value as Json;
 
 use super::{Error, connection, manifests, streams};
 use crate::api::{
-    Failure, LabelSelector, ObjectId, Read, SourceKind, StackStatus, ValueStack, names,
+    Failure, LabelSelector, ObjectId, Read, SourceKind, StackStatus, ValueStack, flux, names,
 };
 use crate::cluster::{Detail, Raw, Resource};
 use crate::render::Limits;
@@ -191,14 +191,17 @@ pub fn status(object: &Json) -> StackStatus {
     StackStatus::deserialize(&object["status"]).unwrap_or_default()
 }
 
-/// The sources are in the order of their first use.
-pub fn flux_sources(stack: &ValueStack) -> Vec<ObjectId> {
+/// The sources are in the order of their first use. That of the stack's Kustomization comes last.
+pub fn flux_sources(stack: &ValueStack, live: &LiveCluster) -> Vec<ObjectId> {
     let mut seen = HashSet::new();
     let flux_source = |read| match read {
         Read::Source(id) if SourceKind::is_flux(&id.kind) && seen.insert(id.clone()) => Some(id),
         _ => None,
     };
-    stack.reads().filter_map(flux_source).collect()
+    let reads_own = stack.spec.all_layers().any(|layer| layer.reads_own_source());
+    let applier = flux::applied_by(&stack.metadata).filter(|_| reads_own);
+    let applier = applier.and_then(|id| live.object(&id).ok()??.as_applier().ok());
+    stack.reads().chain(applier.map(|it| Read::Source(it.source))).filter_map(flux_source).collect()
 }
 
 /// `-o json` prints this summary of a stack.

@@ -1,5 +1,6 @@
 //! One pass's reads. Each subscribes first, and sees its object no older than the pass's `as_of`.
 
+mod applier;
 mod artifacts;
 mod downloads;
 mod objects;
@@ -12,6 +13,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
+pub use applier::{ApplierInputs, Given};
 pub use downloads::KeptDownloads;
 
 use super::context::Context;
@@ -50,6 +52,8 @@ pub struct ReadOptions<'a> {
     pub earlier: &'a [Source],
     /// These sources are read at an earlier artifact.
     pub pinned: &'a [(ObjectId, Artifact)],
+    /// The stack's Kustomization gives it this.
+    pub given: Option<&'a Given>,
 }
 
 /// What the reads came across, whether or not they led to a result.
@@ -96,6 +100,9 @@ impl<'a> Reader<'a> {
 
     async fn fetch(&self, need: &Need) -> Result<Answer, Interrupt> {
         let mut answer = match need {
+            Need::Applier | Need::Variables(_) => {
+                return Ok(Given::answer(self.options.given, need)?);
+            }
             Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
                 Answer::Sources(vec![self.artifact(id, patterns).await?])
             }

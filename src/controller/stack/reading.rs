@@ -12,7 +12,7 @@ use super::report::StatusWriter;
 use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, Input, Meta, ObjectId, Reason, SourceKind};
 use crate::controller::flux::FluxView;
-use crate::controller::inputs::{KeptDownloads, ReadOptions, Reader, Seen};
+use crate::controller::inputs::{ApplierInputs, KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::runner::Interrupt;
 use crate::plan::group::Candidate;
 use crate::plan::source::Record;
@@ -29,6 +29,7 @@ pub struct StackReader {
     is_unmanaged: bool,
     stale: Vec<String>,
     earlier: EarlierObjects,
+    applier: ApplierInputs,
     /// The output's bytes, or the objects that they are made from, last changed with these artifacts.
     published: Vec<(ObjectId, Arc<Record>)>,
     /// The output was last right for reads as of then.
@@ -81,6 +82,7 @@ impl StackReader {
         is_by_hand: bool,
     ) {
         self.current_as_of = Some(as_of);
+        self.applier.note_publish();
         // An edit that changed nothing may have made up for a change of files, so it fits no earlier ones.
         let has_edits =
             reading.is_spec_edited || reading.objects.iter().any(|it| it.edited_at.is_some());
@@ -140,6 +142,14 @@ impl StackReader {
         if due.is_some() && self.is_unmanaged && !is_applied && !is_forced {
             return Reading { due, ..Reading::default() };
         }
+        let reader = Reader::new(stack.cx, &stack.id, stack.as_of, ReadOptions::default());
+        match self.applier.observe(&reader, &stack.object, is_forced).await {
+            Ok(()) => {}
+            Err(Interrupt::Wait(due)) => return Reading { due, ..Reading::default() },
+            Err(Interrupt::Failed(it)) => {
+                return Reading { candidate: Some(Err(it)), ..Reading::default() };
+            }
+        }
         let reading = self.read(stack, output, status, &[], &[]).await;
         self.is_unmanaged = reading.objects.is_empty();
         if reading.candidate.is_some() {
@@ -165,6 +175,7 @@ impl StackReader {
             published: &self.published,
             earlier,
             pinned,
+            given: self.applier.in_use(),
         };
         let reader = Reader::new(stack.cx, &stack.id, stack.as_of, options);
         let rendered = reader.render(&stack.object).await;
@@ -180,8 +191,10 @@ impl StackReader {
 
         let last = status.last_inputs(stack);
         let changed = changed_inputs(&stack.id.namespace, last, rendered.as_ref().ok(), &seen);
-        let is_spec_edited =
-            status.last_generation(stack) != Some(stack.object.metadata.generation);
+        // Another source or variable is what Flux would otherwise have written into the spec.
+        let is_spec_edited = status.last_generation(stack)
+            != Some(stack.object.metadata.generation)
+            || self.applier.has_changed(&changed);
         let objects = applied_objects(stack, &seen, &changed, is_spec_edited);
         let progress: Vec<_> =
             upstream.keys().filter_map(|id| stack.cx.watches.progress.get(id)).collect();

@@ -21,11 +21,20 @@ impl Watched for KustomizationState {
     }
 }
 
+fn given_to_stacks(state: &KustomizationState) -> impl PartialEq {
+    let Kustomization { spec, status, .. } = &state.object;
+    (&spec.source_ref, &spec.post_build, &status.stacks)
+}
+
 pub fn store(api: &Api, index: &Arc<Index>, scope: Scope) -> Arc<Store<KustomizationState>> {
     let index = index.clone();
     let listener = move |Change { id, old, new }: Change<'_, KustomizationState>| {
         if old.map(KustomizationState::milestone) != new.map(KustomizationState::milestone) {
             index.changed(Topic::Progress(id.clone()), Wake::Input);
+            index.changed(Topic::Run(id.clone()), Wake::Input);
+        }
+        if old.map(given_to_stacks) != new.map(given_to_stacks) {
+            index.changed(id, Wake::Input);
         }
     };
     Store::new(api, Resource::known(names::KUSTOMIZATION), scope, Box::new(listener))

@@ -68,6 +68,15 @@ impl Local {
                 self.selection(kinds, namespace, selector, reader).map(Answer::Sources)
             }
             Need::Objects(wanted) => self.objects(wanted, reader).map(Answer::Objects),
+            Need::Applier => {
+                let applier = self.applier(reader)?.map(|it| serde_json::json!(it));
+                Ok(Answer::Objects(Vec::from_iter(applier)))
+            }
+            // Of an object that is not at hand, there is no telling whether it is shared.
+            Need::Variables(id) if self.live.is_none() && self.provider(id)?.is_none() => {
+                Ok(Answer::Sources(Vec::new()))
+            }
+            Need::Variables(id) => Ok(Answer::Sources(Vec::from_iter(self.named(id, reader)?))),
             Need::Releases(output) => self.releases(output).map(Answer::Objects),
             Need::ReleaseInput(id) => {
                 // What cannot be had here counts as absent; a stack that writes it has its own error.

@@ -1,6 +1,7 @@
 //! Stacks are rendered from manifests and checkouts, and from a cluster for what those lack.
 
 mod answers;
+mod applier;
 pub(super) mod artifact;
 mod checkout;
 mod ignore;
@@ -38,6 +39,8 @@ pub struct Local {
     artifacts: Memo<ObjectId, Result<Arc<Artifact>, Failure>>,
     /// These count for more than a checkout.
     given_artifacts: BTreeMap<ObjectId, Arc<Artifact>>,
+    /// These count for more than the manifests of their Kustomizations.
+    pub(super) appliers: BTreeMap<ObjectId, flux::Applier>,
     live: Option<Arc<LiveCluster>>,
     index: Index,
     stacks: BTreeMap<ObjectId, Entry>,
@@ -97,6 +100,7 @@ impl Local {
     ) -> Result<Self, Failure> {
         let mut local = Self {
             given_artifacts,
+            appliers: BTreeMap::new(),
             engine,
             access,
             checkouts,

@@ -43,7 +43,7 @@ impl Local {
         Ok(Source { id: id.clone(), meta: Arc::default(), revision: None, files: Arc::new(files) })
     }
 
-    fn checkout(&self, id: &ObjectId) -> Option<&Arc<Checkout>> {
+    pub(super) fn checkout(&self, id: &ObjectId) -> Option<&Arc<Checkout>> {
         let fitting = self.checkouts.iter().filter_map(|it| Some((it.stand_in.fit(id)?, it)));
         fitting.max_by_key(|(fit, _)| *fit).map(|(_, checkout)| checkout)
     }

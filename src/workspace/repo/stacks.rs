@@ -8,11 +8,11 @@ use serde_json::json;
 
 use super::origins::{Variable, pin};
 use super::sources::referred;
-use super::unit::Object;
-use super::{Cluster, Releases, entries, field, items};
+use super::unit::{Object, Unit};
+use super::{Cluster, Releases, entries, field, items, text};
 use crate::api::{Failure, ObjectId, Position, SourceKind, flux, names};
 use crate::render::set::marks;
-use crate::render::{Rendered, sops};
+use crate::render::{Access, Rendered, sops};
 use crate::values::{Indexes, Node, Origin, Path};
 use crate::workspace::local::manifests::TREE_LIMITS;
 use crate::workspace::local::{Local, Manifest};
@@ -82,8 +82,8 @@ impl Stacks {
             Some((id, artifact))
         }));
         let options = cluster.repository.options();
-        let (checkouts, access) = (cluster.repository.stand_ins.clone(), options.access.clone());
-        let local = Local::with_artifacts(
+        let (checkouts, access) = (cluster.repository.stand_ins.clone(), cluster.access());
+        let mut local = Local::with_artifacts(
             manifests,
             checkouts,
             artifacts,
@@ -91,6 +91,8 @@ impl Stacks {
             access,
             options.engine.clone(),
         )?;
+        local.appliers =
+            cluster.units.values().filter_map(|it| Some((it.id.clone(), applier(it)?))).collect();
         let writer = |id: &ObjectId| Some((local.stack(id).ok()?.output_id(), id.clone()));
         let writers = local.stack_ids().filter_map(writer).collect();
         let mut made = BTreeMap::new();
@@ -105,6 +107,39 @@ impl Stacks {
         }
         made.retain(|_, object| object.is_of_flux_or_core());
         Ok(Self { local, writers, made, gaps })
+    }
+}
+
+/// The variables that no object holds are its own, as if it had those of `--var` in its spec.
+fn applier(unit: &Unit) -> Option<flux::Applier> {
+    let own = unit
+        .variables
+        .known
+        .iter()
+        .filter(|(_, it)| it.object.as_ref().is_none_or(|id| *id == unit.id));
+    let from = items(&unit.spec, "postBuild.substituteFrom").iter().map(Node::to_json);
+    let post_build = json!({
+        "substitute": BTreeMap::from_iter(own.map(|(name, it)| (name, &it.value))),
+        "substituteFrom": Vec::from_iter(from),
+    });
+    let spec = json!({"sourceRef": unit.spec.get("sourceRef")?.to_json(), "postBuild": post_build});
+    Some(flux::Applier::new(&unit.id, &serde_json::from_value(spec).ok()?))
+}
+
+impl Cluster<'_> {
+    /// If the cluster installs valfold from Git, that Deployment says which sources are shared.
+    pub(super) fn access(&self) -> Access {
+        let objects = self.units.values().flat_map(|unit| unit.objects());
+        let deployments = objects.filter(|it| text(&it.node, "kind") == "Deployment");
+        let containers =
+            deployments.flat_map(|it| items(&it.node, "spec.template.spec.containers"));
+        let arguments = containers.flat_map(|it| items(it, "args")).filter_map(Node::as_str);
+        let lists = arguments.filter_map(|it| it.strip_prefix("--shared-source-namespaces="));
+        let mut access = self.repository.options().access.clone();
+        access
+            .shared_source_namespaces
+            .extend(lists.flat_map(|it| it.split(',')).map(str::to_owned));
+        access
     }
 }
 

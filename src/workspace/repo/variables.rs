@@ -8,6 +8,7 @@ use regex::Regex;
 use super::recipe::set;
 use super::{Cluster, entries, field, invalid, is_set, items, text};
 use crate::api::{Failure, ObjectId, names};
+use crate::render::UNKNOWN_VARIABLE as PLACEHOLDER;
 use crate::render::envsubst::{self, Expression, Malformed};
 use crate::values::{MASK, Node, Value};
 
@@ -15,8 +16,6 @@ const CIPHERTEXT: &str = "ENC[AES256_GCM,";
 const TOKEN: &str = "valfoldsecret";
 static TOKENS: LazyLock<Option<Regex>> =
     LazyLock::new(|| Regex::new(&format!("(?i){TOKEN}[0-9a-f]{{0,16}}")).ok());
-/// This starts the placeholder of a variable whose value is not at hand.
-const PLACEHOLDER: &str = "<unknown:";
 
 #[derive(Default, PartialEq)]
 pub struct Variables {

@@ -85,6 +85,7 @@ impl Layout {
     /// - A HelmRelease runs `version` of the chart `app`, on the output of the stack of its name.
     /// - A stack's layer may be a file of `fleet`, with `?` if it is optional, or `ConfigMap/name`.
     /// - A ConfigMap or a Secret is given by its values.
+    /// - `Variables` is a ConfigMap that is given by its keys.
     /// - A GitRepository is the tenant's repository, and an OCIRepository the chart `app`.
     fn manifest(&self, kind: &str, name: &str, given: &Value) -> Value {
         let fleet = json!({"kind": "GitRepository", "name": "fleet"});
@@ -126,6 +127,9 @@ impl Layout {
                     };
                 }
                 ("valfold.dev/v1alpha1", json!({}))
+            }
+            "Variables" => {
+                return json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": given});
             }
             "ValueLayer" => ("valfold.dev/v1alpha1", json!({})),
             "GitRepository" => (

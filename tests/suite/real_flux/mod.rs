@@ -7,6 +7,7 @@ mod progress;
 mod releases;
 mod repository;
 mod sets;
+mod short_stack;
 mod soak;
 mod sources;
 mod together;

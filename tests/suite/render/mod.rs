@@ -10,6 +10,7 @@ mod properties;
 mod reference;
 mod secrets;
 pub mod sops;
+mod substitute;
 mod templates;
 pub mod values;
 
