@@ -7,6 +7,7 @@ mod diff;
 mod explain;
 mod get;
 mod merge;
+mod migrate;
 mod reconcile;
 mod render;
 mod schemas;
@@ -20,7 +21,8 @@ use std::process::ExitCode;
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use shared::{
-    Error, consumers, excerpt, hints, manifests, progress, repo, request, streams, style, targets,
+    Error, consumers, excerpt, git, hints, manifests, progress, repo, request, streams, style,
+    targets,
 };
 
 /// This exit status is a negative answer, such as "differs".
@@ -52,6 +54,8 @@ enum Command {
     Explain(explain::Args),
     /// Show which keys a change alters, in which stacks and releases
     Diff(diff::Args),
+    /// Rewrite a Flux repository so that stacks feed its releases, with the same values
+    Migrate(migrate::Args),
     /// List stacks and sets, and whether the newest commit has reached their releases
     Get(get::Args),
     /// Have the controller look at stacks now, and wait for the result
@@ -82,6 +86,7 @@ pub fn main() -> ExitCode {
         Command::Render(args) => render::run(args),
         Command::Explain(args) => explain::run(args),
         Command::Diff(args) => diff::run(args),
+        Command::Migrate(args) => migrate::run(args),
         Command::Get(args) => get::run(args),
         Command::Reconcile(args) => reconcile::run(args),
         Command::Suspend(args) => suspend::suspend(args),

@@ -5,7 +5,16 @@ use super::namespace::SHARD_LABEL;
 
 /// Each file has its path and its text, made for one namespace, one URL and one shard of valfold.
 pub fn files(namespace: &str, url: &str, shard: &str) -> Vec<(String, String)> {
-    let root = repo_path("tests/data/flux-repository");
+    files_of("flux-repository", namespace, url, shard)
+}
+
+/// The same for a repository that has every trap of a migration.
+pub fn traps(namespace: &str, shard: &str) -> Vec<(String, String)> {
+    files_of("migration-traps", namespace, "", shard)
+}
+
+fn files_of(name: &str, namespace: &str, url: &str, shard: &str) -> Vec<(String, String)> {
+    let root = repo_path(&format!("tests/data/{name}"));
     let found = walkdir::WalkDir::new(&root).into_iter().map(Result::unwrap);
     let file = |file: walkdir::DirEntry| {
         let text = std::fs::read_to_string(file.path()).unwrap();

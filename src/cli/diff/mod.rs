@@ -2,7 +2,6 @@
 
 mod base;
 mod compare;
-mod git;
 mod markdown;
 mod release;
 mod repo;
@@ -13,7 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::manifests::{self, Failed, Session};
-use super::{Error, Outcome, hints, progress, streams};
+use super::{Error, Outcome, git, hints, progress, streams};
 use crate::api::ObjectId;
 use crate::workspace::disk::{self, Earlier};
 use crate::workspace::local::{Local, Manifest, StandIn};

@@ -4,6 +4,7 @@ pub mod connection;
 pub mod consumers;
 mod error;
 pub mod excerpt;
+pub mod git;
 pub mod hints;
 pub mod manifests;
 pub mod progress;

@@ -8,6 +8,7 @@ mod chart;
 mod cluster;
 mod generator;
 mod kustomize;
+mod migrate;
 mod origins;
 mod reach;
 mod recipe;
@@ -29,6 +30,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use chart::Chart;
 pub use cluster::Cluster;
+pub use migrate::{Fate, Migration, migrate};
 pub use origins::Variable;
 pub use reach::build_what_differs;
 pub use releases::{Release, Releases};

@@ -91,6 +91,13 @@ impl<'a> Tracer<'a> {
         })
     }
 
+    /// These documents and patches shaped the object, in this order. There are none if that is unknown.
+    pub fn contributions_to(&self, object: &Object) -> Vec<Contribution> {
+        let unit = self.cluster.units.get(&object.applier);
+        unit.and_then(|unit| self.contributions(unit, &[]).get(object.index).cloned())
+            .unwrap_or_default()
+    }
+
     fn contributions(&self, unit: &Unit, waiting: &[&ObjectId]) -> Arc<Vec<Vec<Contribution>>> {
         if let Some(known) = self.contributions.lock().get(&unit.id) {
             return known.clone();

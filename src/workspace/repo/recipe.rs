@@ -17,7 +17,7 @@ use crate::files::pattern::directory_and_name;
 use crate::values::{self, Node, Value};
 use crate::workspace::local::manifests::TREE_LIMITS;
 
-const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
+pub const FILE_NAMES: [&str; 3] = ["kustomization.yaml", "kustomization.yml", "Kustomization"];
 pub const GENERATORS: [&str; 2] = ["configMapGenerator", "secretGenerator"];
 const GENERATED: [&str; 2] = [names::CONFIG_MAP, names::SECRET];
 /// With these fields, an object may get a name that no file spells out.
@@ -139,7 +139,7 @@ fn shapes_releases(object: &Node) -> bool {
         || GENERATED.contains(&text(object, "kind"))
 }
 
-fn kustomization_in(tree: &Tree, directory: &str) -> Option<String> {
+pub fn kustomization_in(tree: &Tree, directory: &str) -> Option<String> {
     let paths = FILE_NAMES.into_iter().filter_map(|name| join(directory, name));
     paths.into_iter().find(|path| tree.get(path).is_some())
 }

@@ -112,6 +112,11 @@ impl<'a> Releases<'a> {
         self.tracer.variables(node)
     }
 
+    /// This stack writes the object.
+    pub(super) fn writer_of(&self, output: &ObjectId) -> Option<&ObjectId> {
+        self.stacks.as_ref()?.writers.get(output)
+    }
+
     pub(super) fn object(&self, id: &ObjectId) -> Option<&Arc<Object>> {
         self.cluster.object(id).or_else(|| self.stacks.as_ref()?.made.get(id))
     }

@@ -33,7 +33,7 @@ pub enum Contribution {
 }
 
 /// kustomize reads YAML 1.2, in which `yes` and `off` are strings.
-struct Booleans;
+pub struct Booleans;
 
 impl Hook for Booleans {
     fn scalar(&mut self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, values::Error> {

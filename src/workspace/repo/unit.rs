@@ -195,6 +195,14 @@ impl Unit {
         });
     }
 
+    /// Whether Flux fills variables into the object.
+    pub fn substitutes(&self, object: &Node) -> bool {
+        let marks = ["metadata.labels", "metadata.annotations"];
+        let mut marks = marks.iter().flat_map(|path| entries(object, path));
+        self.variables.is_active
+            && !marks.any(|(key, it)| key == SUBSTITUTE && it.as_str() == Some("disabled"))
+    }
+
     fn object(
         &self,
         index: usize,
@@ -202,11 +210,7 @@ impl Unit {
         shared: &Shared,
     ) -> Result<Arc<Object>, Failure> {
         let object = Object::new(parse(document)?, &self.id, index, BTreeSet::new());
-        let marks = ["metadata.labels", "metadata.annotations"];
-        let mut marks = marks.iter().flat_map(|path| entries(&object.node, path));
-        let is_disabled =
-            marks.any(|(key, it)| key == SUBSTITUTE && it.as_str() == Some("disabled"));
-        if !self.variables.is_active || is_disabled || !document.contains('$') {
+        if !self.substitutes(&object.node) || !document.contains('$') {
             return Ok(object.clone());
         }
         let filled = self.variables.fill(document, &shared.concealer);

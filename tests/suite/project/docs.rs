@@ -96,14 +96,3 @@ fn the_main_job_is_quoted_with_what_its_command_prints() {
     assert_quotes("docs/guide/layered-values.md", [job.read("manifests/release.yaml")]);
     assert_quotes("docs/reference/valuestack.md", [stack]);
 }
-
-#[test]
-fn the_guide_to_migrating_quotes_its_example() {
-    let files = [
-        "before/kustomization.yaml",
-        "before/release.yaml",
-        "after/stack.yaml",
-        "after/release.yaml",
-    ];
-    Job("migrating").assert_guide_quotes(&files, &[]);
-}

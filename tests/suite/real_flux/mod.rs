@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod command_line;
+mod migrate;
 mod order;
 mod progress;
 mod releases;

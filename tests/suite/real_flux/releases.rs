@@ -157,31 +157,6 @@ fn a_major_upgrade_whose_values_arrive_first_never_meets_the_old_chart() {
 
 #[test]
 #[ignore = "needs FLUX_BIN_DIR"]
-fn moving_a_release_from_a_generated_config_map_to_a_stack_upgrades_nothing() {
-    let tenant = Tenant::new();
-    let commit = |stage: &str, names: [&str; 3]| {
-        let read = |name| {
-            std::fs::read_to_string(repo_path(&format!("examples/migrating/{stage}/{name}")))
-        };
-        let files = names.map(|name| (format!("apps/{name}"), read(name).unwrap()));
-        tenant.push(&files.each_ref().map(|(name, text)| (name.as_str(), text.as_str())))
-    };
-    let expected =
-        on_first_chart(&[json!({"replicas": 3, "image": {"tag": "1.10"}, "fromChart": null})]);
-    let revision = commit("before", ["kustomization.yaml", "release.yaml", "values.yaml"]);
-    let apps = tenant.kustomization("apps", json!({}));
-    until_applied(&apps, &revision);
-    assert_revisions(&tenant, &expected);
-
-    until_applied(&apps, &commit("after", ["kustomization.yaml", "release.yaml", "stack.yaml"]));
-
-    assert_revisions(&tenant, &expected);
-    assert_eq!(tenant.ns.object("ValueStack", "web").status()["consumers"], json!(["web"]));
-    tenant.ns.object("ConfigMap", "web-base").until_gone();
-}
-
-#[test]
-#[ignore = "needs FLUX_BIN_DIR"]
 fn an_unpatched_alert_for_the_release_hears_of_changes_and_of_stuck_values() {
     let tenant = Tenant::new();
     tenant.ns.apply(

@@ -23,6 +23,9 @@ const MERGE: &str = "merge-by-key";
 /// `valfold render` of encrypted files, beside `sops decrypt` of each.
 const DECRYPT: &str = "decrypt";
 const SOPS: &str = "sops";
+/// `valfold render` of one file with that many variables, beside Flux filling in its text.
+const SUBSTITUTE: &str = "substitute";
+const ENVSUBST: &str = "flux envsubst";
 
 const IN_PROPORTION: &[(crate::check::Size, f64)] = &[(Any, 1.25)];
 
@@ -51,6 +54,15 @@ pub const ENCRYPTED: Group = Group {
     checks: &[
         Check::new(DECRYPT, Seconds, PerStackAt(100), IN_PROPORTION),
         Check::new(DECRYPT, Seconds, Peer(SOPS), &[(Any, 0.2)]),
+    ],
+};
+
+pub const VARIABLES: Group = Group {
+    sizes: &[1000, 10_000],
+    measure: substitute,
+    checks: &[
+        Check::new(SUBSTITUTE, Seconds, PerStackAt(1000), IN_PROPORTION),
+        Check::new(SUBSTITUTE, Seconds, Peer(ENVSUBST), &[]),
     ],
 };
 
@@ -123,7 +135,7 @@ fn others_woken(ns: &Namespace, controller: &Controller, name: &str) -> f64 {
 
 /// Seconds to render a stack of all files in `folder`'s `repo`, with `more` in its spec.
 fn render(folder: &Scratch, mut more: Value) -> f64 {
-    more["layers"] = json!([{"sourceRef": {"kind": "GitRepository", "name": "repo"}, "valuesFiles": ["*.yaml"]}]);
+    more.as_object_mut().unwrap().entry("layers").or_insert(json!([{"valuesFiles": ["*.yaml"]}]));
     let stack = json!({"apiVersion": "valfold.dev/v1alpha1", "kind": "ValueStack", "metadata": {"name": "it"}, "spec": more});
     folder.write("manifests/stack.json", stack.to_string().as_bytes());
     let mut valfold = isolated(&valfold_binary());
@@ -134,6 +146,27 @@ fn render(folder: &Scratch, mut more: Value) -> f64 {
         "--secrets=show",
     ]);
     time(&mut valfold, 5)
+}
+
+fn substitute(run: &mut Run, size: usize) {
+    let line =
+        |number| format!("part{number}: {{host: \"a.${{HOST}}\", size: ${{SIZE:={number}}}}}\n");
+    let folder = Scratch::with(&[("repo/values.yaml", &String::from_iter((0..size).map(line)))]);
+    let spec = json!({
+        "variables": [{"values": {"HOST": "example.com"}}],
+        "layers": [{"valuesFiles": ["values.yaml"], "substitute": true}],
+    });
+    run.figures.record(SUBSTITUTE, size, VALFOLD, &[(Seconds, render(&folder, spec))]);
+    if run.wants_peers() {
+        let mut shell = tool("sh");
+        shell.args(["-c", "HOST=example.com exec flux envsubst --strict <repo/values.yaml"]);
+        run.figures.record(
+            SUBSTITUTE,
+            size,
+            ENVSUBST,
+            &[(Seconds, time(shell.current_dir(folder.path()), 5))],
+        );
+    }
 }
 
 fn merge_by_key(run: &mut Run, size: usize) {

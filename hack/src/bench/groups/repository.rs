@@ -1,16 +1,16 @@
-//! `render` and `diff` of a whole Flux repository, beside flux-local listing its releases.
+//! `render` and `diff` of a whole Flux repository, beside flux-local listing its releases, and `migrate`.
 
 use std::path::Path;
 use std::process::Command;
 
 use serde_json::{Value, json};
 
-use super::command_line::time_to_status;
+use super::command_line::{time, time_to_status};
 use super::review::commit_all;
-use crate::check::Against::{Peer, PerStackAt};
+use crate::check::Against::{Nothing, Peer, PerStackAt};
 use crate::check::Check;
 use crate::check::Size::{Any, At};
-use crate::figures::Measure::CpuSeconds;
+use crate::figures::Measure::{CpuSeconds, Seconds};
 use crate::figures::VALFOLD;
 use crate::harness::{self, Scratch, isolated, tool, valfold_binary};
 use crate::run::{Group, Run};
@@ -19,6 +19,9 @@ use crate::run::{Group, Run};
 const ROWS: [&str; 2] = ["repo-render", "repo-diff"];
 /// The same, on the checkout of onedr0p/home-ops that `HOME_OPS_DIR` names.
 const HOME_OPS_ROWS: [&str; 2] = ["home-ops-render", "home-ops-diff"];
+
+/// `migrate` with its proof, on the generated repository and on hmcts/sds-flux-config.
+const MIGRATE_ROWS: [&str; 2] = ["migrate", "sds-migrate"];
 
 const FLUX_LOCAL: &str = "flux-local";
 /// home-ops has this many releases.
@@ -62,6 +65,37 @@ pub const HOME_OPS: Group = Group {
         Check::new(HOME_OPS_ROWS[1], CpuSeconds, Peer(FLUX_LOCAL), &[(Any, 1.0 / 30.0)]),
     ],
 };
+
+pub const MIGRATION: Group = Group {
+    sizes: &[SMALL, 10 * SMALL],
+    measure: |run, size| {
+        let named = (0..size).map(|number| format!("--helmrelease=app{number}"));
+        let folder = generate(size);
+        let seconds = time(migrate(folder.path()).args(named), 1);
+        run.figures.record(MIGRATE_ROWS[0], size, VALFOLD, &[(Seconds, seconds)]);
+    },
+    checks: &[Check::new(MIGRATE_ROWS[0], Seconds, PerStackAt(SMALL), &[(Any, 1.2)])],
+};
+
+pub const REAL_MIGRATION: Group = Group {
+    sizes: &[],
+    measure: |run, size| {
+        let Some(checkout) = std::env::var_os("SDS_FLUX_CONFIG_DIR") else {
+            return eprintln!(
+                "sds-flux-config is not measured: SDS_FLUX_CONFIG_DIR does not name a checkout of it"
+            );
+        };
+        let seconds = time(&mut migrate(Path::new(&checkout)), 1);
+        run.figures.record(MIGRATE_ROWS[1], size, VALFOLD, &[(Seconds, seconds)]);
+    },
+    checks: &[Check::new(MIGRATE_ROWS[1], Seconds, Nothing, &[(Any, 60.0)])],
+};
+
+fn migrate(checkout: &Path) -> Command {
+    let mut command = isolated(&valfold_binary());
+    command.current_dir(checkout).args(["migrate", "--repo=.", "--dry-run"]);
+    command
+}
 
 fn measure(run: &mut Run, rows: [&str; 2], size: usize, folder: &Scratch, release: &str) {
     let (text, out) = (std::fs::read_to_string(folder.join(release)).unwrap(), Scratch::with(&[]));

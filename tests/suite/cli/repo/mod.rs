@@ -4,6 +4,7 @@ mod action;
 mod diff;
 mod explain;
 mod guards;
+mod migrate;
 mod render;
 mod walk;
 

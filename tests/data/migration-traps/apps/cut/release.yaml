@@ -1,9 +1,10 @@
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
-metadata: {name: web}
+metadata:
+  name: cut
 spec:
   interval: 1h
   chart:
     spec: {chart: app, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}
-  valuesFrom:
-    - {kind: Secret, name: web-values}
+  values:
+    size: 1

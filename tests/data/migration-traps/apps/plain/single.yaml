@@ -1,11 +1,10 @@
 apiVersion: helm.toolkit.fluxcd.io/v2
 kind: HelmRelease
-metadata: {name: web}
+metadata:
+  name: single
 spec:
   interval: 1h
   chart:
     spec: {chart: app, version: 1.0.0, sourceRef: {kind: HelmRepository, name: charts}}
-  valuesFrom:
-    - {kind: ConfigMap, name: web-base}
   values:
-    replicas: 3
+    replicas: 2

@@ -140,7 +140,7 @@ fn next_blob(output: &mut impl BufRead) -> io::Result<File> {
     Ok(if kept < size { File::too_large(size) } else { File::new(bytes) })
 }
 
-fn ask(command: &mut Command) -> Result<Vec<u8>, String> {
+pub fn ask(command: &mut Command) -> Result<Vec<u8>, String> {
     let answer = command.stdin(Stdio::null()).output();
     let answer = answer.map_err(|error| format!("cannot run git: {error}"))?;
     if answer.status.success() {

@@ -1,1 +1,0 @@
-resources: [release.yaml, stack.yaml]

@@ -1,5 +1,0 @@
-resources: [release.yaml]
-configMapGenerator:
-  - name: web-base
-    files: [values.yaml]
-    options: {disableNameSuffixHash: true}

@@ -1,0 +1,12 @@
+apiVersion: kustomize.toolkit.fluxcd.io/v1
+kind: Kustomization
+metadata:
+  name: apps
+  namespace: flux-system
+spec:
+  interval: 1h
+  prune: true
+  path: apps/prod
+  sourceRef: {kind: GitRepository, name: flux-system}
+  postBuild:
+    substitute: {DOMAIN: example.com}

@@ -1,0 +1,1 @@
+# flux bootstrap fills this in.

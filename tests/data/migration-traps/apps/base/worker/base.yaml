@@ -1,0 +1,2 @@
+queue: jobs
+zone: ${ZONE}

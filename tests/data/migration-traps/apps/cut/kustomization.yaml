@@ -1,0 +1,6 @@
+resources:
+- release.yaml
+patches:
+- path: patch.yaml
+  target:
+    kind: HelmRelease
