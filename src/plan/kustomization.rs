@@ -125,7 +125,9 @@ impl KustomizationState {
     fn go_on(&mut self, previous: Option<&Self>, now: Instant) {
         let is_writing = self.is_past_build();
         let begins = self.is_applying() && !previous.is_some_and(|it| self.continues(it));
-        let generation = self.object.metadata.generation;
+        // A read may have skipped the run's start. Flux writes `Ready` then, and not again until the end.
+        let start = self.object.status.conditions.ready().map(|it| it.observed_generation);
+        let generation = start.filter(|it| *it > 0).unwrap_or(self.object.metadata.generation);
         let first = Unfinished {
             first_started_at: now,
             last_started_at: now,

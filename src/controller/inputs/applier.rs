@@ -146,7 +146,7 @@ fn progress(state: &KustomizationState, edited_at: Instant, is_in_spec: bool) ->
         Run::NotYet
     } else if !state.has_new_spec() && (is_in_spec || state.applied_at >= edited_at) {
         Run::Finished
-    } else if state.is_applying() {
+    } else if state.is_applying() && !state.runs_earlier_spec() {
         Run::Applying
     } else {
         Run::NotYet
