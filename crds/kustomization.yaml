@@ -4,3 +4,4 @@ resources:
   - valuestacks.yaml
   - valuestacksets.yaml
   - valuelayers.yaml
+  - rolloutpolicies.yaml

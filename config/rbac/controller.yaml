@@ -8,6 +8,7 @@ rules:
       - valuestacks
       - valuelayers
       - valuestacksets
+      - rolloutpolicies
       - generatedpasswords
       - generatedkeypairs
       - generatedcertificates
@@ -16,6 +17,7 @@ rules:
     resources:
       - valuestacks/status
       - valuestacksets/status
+      - rolloutpolicies/status
       - generatedpasswords/status
       - generatedkeypairs/status
       - generatedcertificates/status

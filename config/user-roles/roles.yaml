@@ -10,6 +10,7 @@ rules:
       - valuestacks
       - valuelayers
       - valuestacksets
+      - rolloutpolicies
       - generatedpasswords
       - generatedkeypairs
       - generatedcertificates
@@ -28,6 +29,7 @@ rules:
       - valuestacks
       - valuelayers
       - valuestacksets
+      - rolloutpolicies
       - generatedpasswords
       - generatedkeypairs
       - generatedcertificates

@@ -1,11 +1,12 @@
-//! `hack/demo`: a small fleet on a real API server, through three commits.
+//! `hack/demo`: a small fleet on a real API server, through three commits and a halted rollout.
 
 #[path = "../../tests/harness/mod.rs"]
 mod harness;
 
 use clap::Parser;
 use harness::{
-    Cluster, Namespace, Options, REQUESTED_AT, Source, condition, is_ready, text, until,
+    Cluster, Namespace, Options, REQUESTED_AT, Source, condition, is_ready, json, repo_path, text,
+    until,
 };
 
 const APPS: [&str; 3] = ["podinfo", "redis", "shop"];
@@ -23,7 +24,7 @@ struct Arguments {
 fn main() {
     let arguments = Arguments::parse();
     println!(
-        "Starting etcd, kube-apiserver and valfold on loopback. A stand-in plays Flux's source-controller."
+        "Starting etcd, kube-apiserver and valfold on loopback. Stand-ins play Flux's source-controller and helm-controller."
     );
     let cluster = Cluster::start(Options::default());
     let ns = cluster.namespace_named("apps");
@@ -72,6 +73,10 @@ fn main() {
         &|| !is_ready(&podinfo.get()),
     );
 
+    environments.commit(&[(EDITED, "replicaCount: 5\nlogLevel: info\n")]);
+    podinfo.until_ready();
+    show_halt(&ns);
+
     if arguments.keep {
         println!("\nStill running; Ctrl-C removes everything. In another shell:");
         println!(
@@ -84,6 +89,44 @@ fn main() {
         }
     }
     println!("\nCleaning up.");
+}
+
+/// Gives every app one shared layer, and then breaks that.
+fn show_halt(ns: &Namespace) {
+    println!(
+        "\n== A rollout: podinfo is the canary, and a shared ConfigMap gets a value that Helm refuses"
+    );
+    let share =
+        |storage: &str| ns.config_map("shared", &[("values.yaml", &format!("storage: {storage}"))]);
+    let upgrade = |app: &str, storage: &str, error| {
+        let (stack, release) = (ns.object("ValueStack", app), ns.object("HelmRelease", app));
+        until("the new value", || stack.values()["storage"] == storage);
+        stack.until_signalled(&release);
+        release.finish_upgrade(error);
+    };
+    share("10Gi");
+    for app in APPS {
+        let stack = ns.object("ValueStack", app);
+        let mut layers = stack.get()["spec"]["layers"].take();
+        layers
+            .as_array_mut()
+            .unwrap()
+            .push(json!({"sourceRef": {"kind": "ConfigMap", "name": "shared"}}));
+        let tier = if app == "podinfo" { "canary" } else { "prod" };
+        stack.patch(json!({"metadata": {"labels": {"tier": tier}}, "spec": {"layers": layers}}));
+        upgrade(app, "10Gi", None);
+    }
+    let policy =
+        ns.apply(&std::fs::read_to_string(repo_path("examples/rollouts/canary.yaml")).unwrap());
+    policy.until_ready();
+
+    share("10 GB");
+    upgrade("podinfo", "10 GB", Some("Helm upgrade failed: \"10 GB\" is no quantity"));
+    policy.until("the halt", |it| it["status"]["phase"] == "Halted");
+    println!("$ valfold rollout status\n{}", indented(&ns.valfold(&["rollout", "status"]).stdout));
+    for app in APPS {
+        println!("{app} has storage: {}", text(&ns.object("ValueStack", app).values()["storage"]));
+    }
 }
 
 /// Returns the repository `environments`.

@@ -8,11 +8,12 @@ mod guards;
 mod judge;
 mod objects;
 // This package is optimised and valfold's tests are not, so it compiles the same files again.
-#[allow(dead_code)]
+#[allow(dead_code, unused_imports)]
 #[path = "../../src/plan/mod.rs"]
 mod plan;
 mod scenario;
 mod stacks;
+mod waves;
 mod world;
 
 use std::collections::BTreeMap;

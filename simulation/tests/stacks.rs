@@ -492,6 +492,7 @@ impl World<'_> {
             download_hold: member.download_hold.clone(),
             newest: Ok(member.newest.candidate.clone()),
             pinned: pinned.map(Ok),
+            turn: None,
         }
     }
 }

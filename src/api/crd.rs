@@ -6,6 +6,7 @@ use schemars::{JsonSchema, Schema};
 use serde_json::{Value, json};
 
 use super::credential::{self, CertificateSpec, KeyPairSpec, PasswordSpec};
+use super::rollout::{PolicySpec, PolicyStatus};
 use super::{SetSpec, SetStatus, StackSpec, StackStatus, ValueLayerSpec, names};
 
 /// Every kind's definition.
@@ -34,6 +35,16 @@ pub fn all() -> Vec<Value> {
             schema::<StackSpec>(),
             Some(schema::<StackStatus>()),
             &stack_columns,
+        ),
+        definition(
+            names::ROLLOUT_POLICY,
+            schema::<PolicySpec>(),
+            Some(schema::<PolicyStatus>()),
+            &[
+                column("Phase", "string", ".status.phase"),
+                condition_column("Ready", names::READY, "status"),
+                condition_column("Status", names::READY, "message"),
+            ],
         ),
         definition(names::VALUE_LAYER, schema::<ValueLayerSpec>(), None, &[]),
         credential_definition(
@@ -102,7 +113,7 @@ fn condition_column(name: &str, condition: &str, field: &str) -> Value {
 
 fn definition(kind: &str, spec: Value, status: Option<Value>, columns: &[Value]) -> Value {
     let singular = kind.to_lowercase();
-    let plural = format!("{singular}s");
+    let plural = names::plural(kind);
     let age = column("Age", "date", ".metadata.creationTimestamp");
     let mut version = json!({
         "name": names::VERSION,

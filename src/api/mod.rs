@@ -10,6 +10,8 @@ pub mod names;
 mod object;
 mod packed;
 mod reads;
+pub mod rollout;
+pub mod schedule;
 mod schema;
 mod selector;
 mod set;

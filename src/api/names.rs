@@ -7,6 +7,7 @@ pub const API_VERSION: &str = "valfold.dev/v1alpha1";
 pub const VALUE_STACK: &str = "ValueStack";
 pub const VALUE_STACK_SET: &str = "ValueStackSet";
 pub const VALUE_LAYER: &str = "ValueLayer";
+pub const ROLLOUT_POLICY: &str = "RolloutPolicy";
 pub const SECRET: &str = "Secret";
 pub const CONFIG_MAP: &str = "ConfigMap";
 pub const HELM_RELEASE: &str = "HelmRelease";
@@ -25,6 +26,10 @@ pub const MANAGED: &str = "valfold.dev/managed";
 pub const SECRET_KEYS: &str = "valfold.dev/secret-keys";
 /// On a consumer, followed by the output's name: the token that it was last told of.
 pub const SIGNAL_PREFIX: &str = "signal.valfold.dev/";
+/// On an output that was written under a policy: when, and what tells a revert of that write.
+pub const ROLLOUT: &str = "valfold.dev/rollout";
+/// On a policy, followed by a wave's name: the changes that are approved.
+pub const APPROVED_PREFIX: &str = "valfold.dev/approved.";
 pub const SHARE_WITH: &str = "valfold.dev/share-with";
 pub const ORDER: &str = "valfold.dev/order";
 pub const FORCE: &str = "valfold.dev/force";
@@ -59,3 +64,9 @@ pub const OUTDATED: &str = "Outdated";
 pub const SOURCE_STALE: &str = "SourceStale";
 
 pub const DEFAULT_KEY: &str = "values.yaml";
+
+/// Gives the name of a kind's resource.
+pub fn plural(kind: &str) -> String {
+    let singular = kind.to_lowercase();
+    singular.strip_suffix('y').map_or_else(|| format!("{singular}s"), |stem| format!("{stem}ies"))
+}

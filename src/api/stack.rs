@@ -195,6 +195,16 @@ pub struct Trigger {
     pub namespace: Option<String>,
 }
 
+impl Trigger {
+    pub fn target(&self, home: &str) -> ObjectId {
+        ObjectId::new(
+            &format!("{:?}", self.kind),
+            self.namespace.as_deref().unwrap_or(home),
+            &self.name,
+        )
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum TriggerKind {
     Deployment,

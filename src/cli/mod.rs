@@ -10,6 +10,7 @@ mod merge;
 mod migrate;
 mod reconcile;
 mod render;
+mod rollout;
 mod schemas;
 mod shared;
 mod suspend;
@@ -64,6 +65,8 @@ enum Command {
     Suspend(suspend::Suspend),
     /// Let suspended stacks write again, and wait for the result
     Resume(suspend::Resume),
+    /// Watch, approve, suspend or resume the rollouts of a policy
+    Rollout(rollout::Args),
     /// Run the controller
     Controller(Box<crate::controller::Options>),
     /// Print a completion script for a shell
@@ -91,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Reconcile(args) => reconcile::run(args),
         Command::Suspend(args) => suspend::suspend(args),
         Command::Resume(args) => suspend::resume(args),
+        Command::Rollout(args) => rollout::run(args),
         Command::Controller(options) => controller::run(*options),
         Command::Completion(args) => completion::run(args),
         Command::Schemas(args) => schemas::run(args),
@@ -111,8 +115,9 @@ fn parse(mut arguments: Vec<OsString>) -> Cli {
         Some("kubectl-valfold") => "kubectl valfold",
         _ => "valfold",
     };
-    if let Some(leading) = command_position(&arguments).and_then(|at| arguments.get_mut(1..=at)) {
-        leading.rotate_right(1);
+    if let Some(at) = command_position(&arguments) {
+        let words = if arguments[at] == "rollout" && arguments.len() > at + 1 { 2 } else { 1 };
+        arguments[1..at + words].rotate_right(words);
     }
     let matches = Cli::command().bin_name(name).get_matches_from(arguments);
     Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit())

@@ -36,15 +36,10 @@ impl Resource {
             _ if SourceKind::is_flux(kind) => flux::SOURCE_API_VERSION,
             _ => names::API_VERSION,
         };
-        let singular = kind.to_lowercase();
-        let plural = match singular.strip_suffix('y') {
-            Some(stem) => format!("{stem}ies"),
-            None => format!("{singular}s"),
-        };
         Self {
             api_version: api_version.to_owned(),
             kind: kind.to_owned(),
-            plural,
+            plural: names::plural(kind),
             namespaced: true,
         }
     }

@@ -112,6 +112,34 @@ impl<T: Watched> Store<T> {
         Ok(self.get(id))
     }
 
+    /// Lists the metadata of the objects with these labels, whether or not they are in the scope.
+    pub async fn list(&self, selector: &str) -> Result<Vec<Raw>, ApiError> {
+        let path = self.resource.collection_path(&self.scope.namespace);
+        match self.api.list(&path, selector, Detail::Metadata).await {
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
+    /// Takes in every object with these labels that the watch has yet to show as it is now. They
+    /// must select nothing outside the scope.
+    pub async fn catch_up(&self, selector: &str) -> Result<(), ApiError> {
+        for listed in self.list(selector).await? {
+            let id = listed.metadata.id(&self.resource.kind);
+            let is_behind = || {
+                let held = self.state.lock().objects.get(&id).map(|entry| entry.version);
+                held.max(self.deleted.get(&id)) < Some(listed.version())
+            };
+            if is_behind()
+                && let Some(raw) = self.api.get(&self.path(&id), T::DETAIL).await?
+                && is_behind()
+            {
+                self.put(&mut self.state.lock(), &id, raw, false);
+            }
+        }
+        Ok(())
+    }
+
     pub fn is_confirmed(&self, id: &ObjectId, as_of: Instant) -> bool {
         self.state.lock().current_as_of >= Some(as_of) || self.confirmed.get(id) >= Some(as_of)
     }

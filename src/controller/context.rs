@@ -7,6 +7,7 @@ use super::incoming::IncomingCharts;
 use super::index::Index;
 use super::metrics::Metrics;
 use super::options::Options;
+use super::rollout::Rollouts;
 use super::watches::Watches;
 use super::webhook::Webhook;
 use super::workers::Workers;
@@ -27,6 +28,7 @@ pub struct Context {
     pub api: Api,
     pub index: Arc<Index>,
     pub watches: Watches,
+    pub rollouts: Rollouts,
     pub engine: Arc<Engine>,
     pub workers: Workers,
     pub memory: Arc<Memory>,
@@ -59,6 +61,7 @@ impl Context {
         let hosts = Hosts::new(options.artifact_hosts.clone(), &namespace);
         Ok(Arc::new(Self {
             watches: Watches::new(&api, &index, &shard, fetcher, hosts),
+            rollouts: Rollouts::new(&api, &shard, options.artifacts.cache_size() / 8),
             engine: Arc::new(Engine::new(options.limits, options.artifacts.cache_size() / 8)),
             workers: Workers::new(options.limits),
             events: Recorder::new(api.client().clone(), options.events_addr.clone()),

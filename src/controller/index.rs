@@ -83,6 +83,8 @@ struct Subscriptions {
 pub struct Index {
     state: Mutex<Subscriptions>,
     queues: Mutex<HashMap<String, Arc<Queue>>>,
+    /// It changes whenever anything does, for those who follow all stacks at once.
+    pub activity: tokio::sync::watch::Sender<()>,
 }
 
 impl Index {
@@ -93,6 +95,7 @@ impl Index {
 
     pub fn wake(&self, id: &ObjectId, wake: Wake) {
         self.queue(&id.kind).wake(id, wake);
+        self.activity.send_replace(());
     }
 
     /// Adds up a figure over the queues of all kinds.
@@ -267,6 +270,7 @@ impl Index {
         for (kind, wakes) in by_kind {
             self.queue(kind).wake_all(wakes);
         }
+        self.activity.send_replace(());
     }
 
     pub fn has_subscribers(&self, topic: &Topic) -> bool {

@@ -15,6 +15,7 @@ use prometheus_client::{
 use smol_str::SmolStr;
 
 use crate::api::ObjectId;
+use crate::api::rollout::PolicyStatus;
 
 /// Upper bounds in seconds.
 const BUCKETS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, f64::INFINITY];
@@ -69,10 +70,15 @@ impl Metrics {
         records.writes.entry(id.namespace.as_str().into()).or_default();
     }
 
+    pub fn rollout(&self, id: &ObjectId, status: &PolicyStatus) {
+        self.records.lock().rollouts.insert(Key::new(id), status.clone());
+    }
+
     /// Drops the series of an object that is gone, and of its namespace if it was the last.
     pub fn forget(&self, id: &ObjectId) {
         let (mut records, namespace) = (self.records.lock(), id.namespace.as_str());
         records.objects.remove(&Key::new(id));
+        records.rollouts.remove(&Key::new(id));
         let next = records.objects.range(Key::new(&ObjectId::new("", namespace, ""))..).next();
         if next.is_none_or(|(key, _)| &*key.namespace != namespace) {
             records.writes.remove(namespace);
@@ -104,6 +110,7 @@ impl Metrics {
 #[derive(Clone, Debug, Default)]
 struct Records {
     objects: BTreeMap<Key, Object>,
+    rollouts: BTreeMap<Key, PolicyStatus>,
     /// By namespace.
     writes: BTreeMap<SmolStr, Writes>,
     review_seconds: f64,
@@ -166,6 +173,7 @@ impl Collector for Scrape {
         self.condition(page, "valfold_source_stale", help, |state| state.stale)?;
         let help = "The object is suspended.";
         self.condition(page, "valfold_suspended", help, |state| state.suspended)?;
+        self.rollouts(page)?;
         self.webhook(page)?;
         self.durations(page)
     }
@@ -190,6 +198,31 @@ impl Scrape {
         ] {
             page.encode_descriptor(name, help, None, MetricType::Counter)?
                 .encode_counter::<NoLabelSet, _, u64>(&value, None)?;
+        }
+        Ok(())
+    }
+
+    fn rollouts(&self, page: &mut DescriptorEncoder) -> fmt::Result {
+        let (name, help) = ("valfold_rollout_phase", "The phase that a policy is in.");
+        let mut family = page.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (key, status) in &self.records.rollouts {
+            let ([_, name, namespace], phase) = (key.labels(), format!("{:?}", status.phase));
+            family.encode_family(&[name, namespace, ("phase", &phase)])?.encode_gauge(&1_u64)?;
+        }
+        let (name, help) = ("valfold_rollout_stacks", "The stacks of the latest rollout.");
+        let mut family = page.encode_descriptor(name, help, None, MetricType::Gauge)?;
+        for (key, status) in &self.records.rollouts {
+            let [_, name, namespace] = key.labels();
+            for wave in &status.waves {
+                let counts = [wave.waiting, wave.in_flight, wave.failed, wave.done];
+                for (state, count) in
+                    ["waiting", "in_flight", "failed", "done"].into_iter().zip(counts)
+                {
+                    family
+                        .encode_family(&[name, namespace, ("wave", &wave.name), ("state", state)])?
+                        .encode_gauge(&u64::from(count))?;
+                }
+            }
         }
         Ok(())
     }

@@ -18,6 +18,7 @@ mod pauses;
 mod probes;
 mod queue;
 mod reporter;
+mod rollout;
 mod runner;
 mod set;
 mod stack;
@@ -58,6 +59,7 @@ pub async fn run(options: Options) -> Result<(), String> {
     let essential = Arc::new(cx.watches.start_essential());
     let mut others = cx.watches.start_others();
     others.extend(credentials.iter().map(credential::Credentials::watch));
+    let policies = cx.rollouts.start_watches();
     serve_probes(&cx, essential.clone()).await?;
     webhook::serve(&cx).await.map_err(|error| error.to_string())?;
 
@@ -66,6 +68,9 @@ pub async fn run(options: Options) -> Result<(), String> {
         leadership = async {
             join_all(essential.iter().map(|watch| watch.until(Health::is_complete))).await;
             join_all(others.iter().map(|watch| watch.until(|health| health != Health::Starting))).await;
+            // An install whose role predates the kind has no policies either.
+            let is_known = |health: Health| health.is_complete() || health == Health::Forbidden;
+            join_all(policies.iter().map(|watch| watch.until(is_known))).await;
             let selector = cx.options.watch_label_selector.as_deref();
             lease::acquire(config, &cx.options.lease, &cx.namespace, selector).await
         } => cx.leadership.get_or_init({ let won = leadership?; || won }),
@@ -79,6 +84,7 @@ pub async fn run(options: Options) -> Result<(), String> {
             join_all(credentials.into_iter().map(|it| runner::run(&cx, it.kind_name(), it))),
             runner::run(&cx, names::HELM_RELEASE, pauses::Pauses(cx.clone())),
             pauses::follow_webhook(&cx),
+            rollout::run(&cx),
             collector::run(&cx),
             cx.events.run(|| cx.index.total(Queue::depth) > 0),
             webhook::keep_probing(&cx),

@@ -8,6 +8,7 @@ use super::events::{Addressee, Notice};
 use super::watches::Consumer;
 use crate::api::{Condition, Failure, Meta, ObjectId, Reason, StatusHeader, names};
 use crate::cluster::{Store, Watched};
+use crate::plan::rollout;
 
 #[derive(Clone, Copy)]
 pub struct Reporter<'a> {
@@ -34,7 +35,10 @@ impl<'a> Reporter<'a> {
     ) -> Result<(), Failure> {
         let (before, now) = (&header(stored).conditions, &header(next).conditions);
         let reason = now.ready().map_or("Progressing", |ready| &ready.reason);
-        let (held, stale) = (now.is_true(names::HELD), now.is_true(names::SOURCE_STALE));
+        // A rollout's waits are long on purpose, and its policy has metrics of its own.
+        let held =
+            now.get(names::HELD).is_some_and(|it| it.is_true() && it.reason != rollout::REASON);
+        let stale = now.is_true(names::SOURCE_STALE);
         self.cx.metrics.state(self.id, reason, held, stale, suspended);
         if stored == next {
             return Ok(());

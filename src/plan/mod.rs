@@ -16,6 +16,7 @@ pub mod progress;
 pub mod release;
 pub mod rest;
 pub mod retry;
+pub mod rollout;
 pub mod set;
 pub mod settle;
 pub mod signal;

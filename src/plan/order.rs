@@ -22,6 +22,26 @@ pub(super) fn followers(cluster: &impl Cluster, group: &[Arc<Release>]) -> Vec<A
     found
 }
 
+/// Gives the releases in a release's `dependsOn` and, `with_checked`, those whose health its
+/// Kustomization depends on. The flag tells the latter.
+pub fn earlier(
+    cluster: &impl Cluster,
+    release: &Release,
+    with_checked: bool,
+) -> Vec<(ObjectId, bool)> {
+    let applier = release.applied_by.as_ref().filter(|_| with_checked);
+    let applier = applier.and_then(|id| cluster.kustomization(id));
+    let checkers = applier.map(|it| writers::checked_before(cluster, &it)).unwrap_or_default();
+    let is_checked = |it: &Release| {
+        checkers.iter().any(|checker| checker.checks(&it.id, it.applied_by.as_ref()))
+    };
+    let checked = if checkers.is_empty() { Vec::new() } else { cluster.find_releases(is_checked) };
+    let named = release.dependencies().map(|id| (id, false));
+    let mut earlier: Vec<_> = named.chain(checked.iter().map(|it| (it.id.clone(), true))).collect();
+    earlier.sort();
+    earlier
+}
+
 /// A signal changes no generation, and a change need not come through a Kustomization at all. So
 /// Flux's own `dependsOn`, of releases and of Kustomizations, would not order it.
 pub(super) fn add_dependencies(
@@ -33,16 +53,7 @@ pub(super) fn add_dependencies(
 ) {
     // A Kustomization that has paused the release has passed its own dependencies.
     let is_carried = facts.has_paused_edit || facts.checks != Checks::None;
-    let applier = release.applied_by.as_ref().filter(|_| !is_carried);
-    let applier = applier.and_then(|id| cluster.kustomization(id));
-    let checkers = applier.map(|it| writers::checked_before(cluster, &it)).unwrap_or_default();
-    let is_checked = |it: &Release| {
-        checkers.iter().any(|checker| checker.checks(&it.id, it.applied_by.as_ref()))
-    };
-    let checked = if checkers.is_empty() { Vec::new() } else { cluster.find_releases(is_checked) };
-    let named = release.dependencies().map(|id| (id, false));
-    let mut earlier: Vec<_> = named.chain(checked.iter().map(|it| (it.id.clone(), true))).collect();
-    earlier.sort();
+    let earlier = earlier(cluster, release, !is_carried);
 
     let is_waiting = facts.is_paused || facts.is_untold;
     // helm-controller does not wait for a release that has yet to begin. It does wait for one that has

@@ -126,6 +126,8 @@ pub fn patch(
     named_keys: &[&str],
 ) -> Option<Value> {
     let output = &stack.spec.output;
+    // A spec could otherwise forge the note by which a rollout knows a revert.
+    let given = || pairs(&output.annotations).filter(|(key, _)| *key != names::ROLLOUT);
     let before = Managed::of(&live.meta);
     let earlier_keys = before.keys.into_iter().filter(|key| *key != content.key);
     let (kept, dropped): (Vec<_>, Vec<_>) =
@@ -133,7 +135,7 @@ pub fn patch(
     let managed = json!(Managed {
         keys: [vec![content.key.clone()], kept].concat(),
         labels: output.labels.keys().cloned().collect(),
-        annotations: output.annotations.keys().cloned().collect(),
+        annotations: given().map(|(key, _)| key.to_owned()).collect(),
         orphan: output.deletion_policy == DeletionPolicy::Orphan,
     })
     .to_string();
@@ -149,7 +151,7 @@ pub fn patch(
         (names::DIGEST, content.digest.as_str()),
         (names::MANAGED, managed.as_str()),
     ];
-    let wanted = pairs(&output.annotations).chain(ours).chain(token);
+    let wanted = given().chain(ours).chain(token);
     let wanted = wanted.chain(content.secret_keys.then_some((names::SECRET_KEYS, "true")));
     let unwanted = before.annotations.iter().map(String::as_str).chain([names::SECRET_KEYS]);
     let annotations = differences(&live.meta.annotations, wanted, unwanted);
@@ -231,6 +233,12 @@ mod tests {
         });
         assert_eq!(json!(live.meta.annotations), expected);
         assert_eq!(patch(&stack, &live, &content("values.yaml"), None, &[]), None);
+    }
+
+    #[test]
+    fn a_spec_cannot_set_the_note_of_a_rollout() {
+        let live = published(&stack(json!({"annotations": {names::ROLLOUT: "{}"}})), &content("a"));
+        assert!(!json!(live.meta.annotations).to_string().contains(names::ROLLOUT));
     }
 
     #[test]

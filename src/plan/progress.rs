@@ -31,9 +31,18 @@ pub struct Progress {
 impl Progress {
     /// `newest` has the revisions and the objects of the stack's newest result, and its time of apply.
     pub fn after(action: &StackAction, stack: &StackFacts, rest: &Rest, mut newest: Self) -> Self {
+        // Those who come after it do not wait for a wave.
+        let unqueued;
+        let action = match action {
+            StackAction::Queue(which, _) => {
+                unqueued = StackAction::Publish(*which, rest.behind.clone());
+                &unqueued
+            }
+            _ => action,
+        };
         let (is_published, hold) = match action {
             StackAction::Publish(_, hold) => (true, hold.as_ref()),
-            StackAction::Hold(hold) => (false, Some(hold)),
+            StackAction::Hold(hold) | StackAction::Queue(_, hold) => (false, Some(hold)),
             StackAction::Fail(_) => (false, None),
         };
         for (source, revision) in &mut newest.revisions {
@@ -51,7 +60,7 @@ impl Progress {
         let is_changing = may_be_half_way(&stack.newest);
         let is_kept_back = is_changing && !action.is_final();
         Self {
-            is_pending: is_kept_back && !is_vanished,
+            is_pending: is_kept_back && !is_vanished && stack.turn.is_none(),
             is_lagging: is_kept_back
                 && (!is_published || rest.lagging.is_some() || rest.is_newest_applied),
             is_stuck: is_vanished || matches!(action, StackAction::Fail(_)),

@@ -1,11 +1,11 @@
 //! What is kept of a HelmRelease, and what follows from it alone.
 
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use super::pause::{Mark, Owed};
 use super::source::SourceState;
 use crate::api::flux::{self, Availability, ReleaseSpec, ReleaseStatus};
-use crate::api::{Object, ObjectId, names};
+use crate::api::{Object, ObjectId, names, schedule};
 use crate::render::set::marks;
 
 pub struct Release {
@@ -27,6 +27,9 @@ pub struct Release {
     pub owed: Option<Owed>,
     pub refuses_pause: bool,
     pub is_ready: bool,
+    /// It is not ready for this reason, which is more than a wait.
+    pub failure: Option<Box<str>>,
+    pub ready_changed_at: Option<SystemTime>,
 }
 
 impl Release {
@@ -46,7 +49,14 @@ impl Release {
             .chain(spec.chart.iter().map(|it| &it.spec.chart));
         // Pausing valfold's own release could keep out the very change that it needs to run.
         let is_valfold = charts.chain([&metadata.name]).any(|name| name.ends_with("valfold"));
+        let waits = ["DependencyNotReady", "SourceNotReady", "Progressing"];
+        let failure =
+            conditions.ready().filter(|it| it.is_false() && !waits.contains(&&*it.reason));
         Self {
+            failure: failure.map(|it| it.reason.as_str().into()),
+            ready_changed_at: conditions
+                .ready()
+                .and_then(|it| schedule::parse_time(&it.last_transition_time)),
             is_ready: conditions.ready().is_some_and(|it| it.is_true()),
             id: metadata.id(names::HELM_RELEASE),
             generation: metadata.generation,

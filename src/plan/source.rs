@@ -304,7 +304,7 @@ fn own_commits(id: &ObjectId, record: &Record, revision: &str, digest: &str) -> 
         .collect()
 }
 
-fn hash(value: impl Hash) -> u64 {
+pub(super) fn hash(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

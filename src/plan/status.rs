@@ -60,7 +60,10 @@ pub fn next(stack: &ValueStack, findings: Findings<'_>, now: &str) -> StackStatu
         (None, Some(hold)) if !findings.has_output => Readiness::Progressing(&hold.message),
         (None, _) => Readiness::Ready(&published),
     };
-    let advice = "to publish now, run valfold reconcile --force";
+    let advice = match findings.hold.is_some_and(|it| it.reason == super::rollout::REASON) {
+        true => "see valfold rollout status",
+        false => "to publish now, run valfold reconcile --force",
+    };
     let raised = header::held_or_stale(findings.hold, advice, findings.stale);
     StackStatus {
         header: header::next(&stack.metadata, &status.header, readiness, &raised, now),

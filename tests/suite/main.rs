@@ -10,6 +10,7 @@ mod operations;
 mod project;
 mod real_flux;
 mod render;
+mod rollouts;
 mod schema;
 mod sets;
 mod stacks;

@@ -25,6 +25,14 @@ spec:
           annotations:
             summary: "{{ $labels.kind }} {{ $labels.namespace }}/{{ $labels.name }} holds a change back"
             description: The Held condition says what it waits for. `valfold reconcile --force` ends the hold.
+        - alert: ValfoldRolloutHalted
+          expr: max by (namespace, name) (valfold_rollout_phase{phase="Halted"})
+          for: 2m
+          labels:
+            severity: warning
+          annotations:
+            summary: "RolloutPolicy {{ $labels.namespace }}/{{ $labels.name }} has halted a change"
+            description: Later waves keep their values. `valfold rollout status` shows what failed; revert the change or mend it.
         - alert: ValfoldSourceStale
           expr: max by (kind, namespace, name) (valfold_source_stale)
           for: 30m

@@ -38,6 +38,10 @@ pub fn write(report: &DiffReport) -> String {
         );
         comment.fence(section.items.iter().flat_map(text::lines));
     }
+    if !report.rollouts.is_empty() {
+        comment.title("Waves");
+        comment.fence(report.rollouts.iter().flat_map(|it| it.lines()));
+    }
     if !report.unfollowed().is_empty() {
         comment.title(text::UNFOLLOWED_HEADING);
         comment.list("Changes", report.unfollowed());

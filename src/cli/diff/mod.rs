@@ -7,6 +7,7 @@ mod release;
 mod repo;
 mod report;
 mod text;
+mod waves;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -215,10 +216,20 @@ fn against_base(args: &Args, session: &Session) -> Result<DiffReport, Error> {
     progress::map("rendering", &work, |(sides, id)| _ = sides.now.render(id));
     let results =
         quietly(session, || progress::map("comparing", &work, |(sides, id)| sides.compare(id)));
+    let mut rollouts = Vec::new();
+    for (cluster, now, before) in &clusters {
+        let altered = work.iter().zip(&results).filter(|((sides, id), found)| {
+            sides.cluster == *cluster
+                && (is_published || before.has_stack(id))
+                && found.as_ref().is_ok_and(|it| !it.is_empty())
+        });
+        rollouts.extend(waves::of(*cluster, [now, before], altered.map(|((_, id), _)| *id)));
+    }
     let results = work.iter().zip(results);
     let mut report = collect(
         results.map(|((sides, id), it)| (sides.cluster, sides.now, *id, it.map_err(Error::from))),
     );
+    report.rollouts = rollouts;
     session.warn(clusters.iter().map(|(_, now, _)| now));
     // With some stacks left out or failing, there is no telling what all of them read.
     if args.inputs.stack.is_none() && report.failures.is_empty() {
@@ -271,6 +282,7 @@ fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> DiffReport {
         sections: report::group(findings),
         failures,
         unread: Vec::new(),
+        rollouts: Vec::new(),
         subjects: Subjects::Stacks(stacks),
     }
 }

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::compare::{Finding, Target, changes};
 use super::report::{self, DiffReport, Subjects};
-use super::{Args, git};
+use super::{Args, git, waves};
 use crate::api::{Failure, ObjectId};
 use crate::cli::repo::Problems;
 use crate::cli::{Error, hints, progress};
@@ -119,7 +119,14 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     }
     let unfollowed =
         unfollowed.iter().map(|(change, names)| format!("{}: {change}", names.join(", ")));
+    let mut rollouts = Vec::new();
+    for (cluster, pair) in sides.iter().filter(|_| !is_narrowed) {
+        if let [Some(now), Some(before)] = pair.each_ref().map(|it| it.as_ref()?.stacks()) {
+            rollouts.extend(waves::of(Some(cluster), [now, before], waves::altered(now, before)));
+        }
+    }
     Ok(DiffReport {
+        rollouts,
         sections: report::group(findings),
         failures: failures.collect(),
         unread: unread.into_iter().map(|(_, name)| name).collect(),

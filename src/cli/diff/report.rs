@@ -7,6 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value as Json, json};
 
 use super::compare::{Finding, Findings, Target};
+use super::waves::Rollout;
 use crate::cli::style;
 use crate::values::{Node, Path};
 
@@ -27,6 +28,7 @@ pub struct DiffReport {
     /// These stacks could not be compared, each for the reason given.
     pub failures: Vec<(Arc<Target>, String)>,
     pub unread: Vec<String>,
+    pub rollouts: Vec<Rollout>,
     pub subjects: Subjects,
 }
 
@@ -100,6 +102,14 @@ impl DiffReport {
     }
 
     pub fn to_json(&self) -> Json {
+        let mut json = self.findings_json();
+        if !self.rollouts.is_empty() {
+            json["rollouts"] = json!(self.rollouts);
+        }
+        json
+    }
+
+    fn findings_json(&self) -> Json {
         let item = |Item { finding, places }: &Item| match finding {
             Finding::Note(note) => json!({"note": note}),
             Finding::Key(change) => {

@@ -58,6 +58,11 @@ pub fn write(report: &DiffReport) -> String {
         out.extend(section.items.iter().flat_map(lines).map(|line| line.show(palette)));
         out.push('\n');
     }
+    if !report.rollouts.is_empty() {
+        out += &title("Waves:");
+        out.extend(report.rollouts.iter().flat_map(|it| it.lines()).map(|line| line.show(palette)));
+        out.push('\n');
+    }
     if !report.unfollowed().is_empty() {
         out += &title(&format!("{UNFOLLOWED_HEADING}:"));
         out.extend(report.unfollowed().iter().map(|it| Line::new('!', it).show(palette)));

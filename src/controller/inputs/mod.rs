@@ -25,7 +25,7 @@ use crate::cluster::{Account, Api, Detail};
 use crate::memory::Charge;
 use crate::plan::Hold;
 use crate::plan::source::Record;
-use crate::render::{self, Answer, Need, Source};
+use crate::render::{self, Answer, Inputs, Need, Source};
 
 pub struct Reader<'a> {
     cx: &'a Context,
@@ -54,6 +54,10 @@ pub struct ReadOptions<'a> {
     pub pinned: &'a [(ObjectId, Artifact)],
     /// The stack's Kustomization gives it this.
     pub given: Option<&'a Given>,
+    /// These answers stand in for reads.
+    pub frozen: Option<&'a Inputs>,
+    /// Whether [`Seen`] gets all the answers.
+    pub keeps_answers: bool,
 }
 
 /// What the reads came across, whether or not they led to a result.
@@ -70,6 +74,7 @@ pub struct Seen {
     pub is_torn: bool,
     /// Each of these tells of a source that fails and still serves its old artifact.
     pub stale: Vec<String>,
+    pub answers: Option<Arc<Inputs>>,
 }
 
 impl<'a> Reader<'a> {
@@ -99,6 +104,9 @@ impl<'a> Reader<'a> {
     }
 
     async fn fetch(&self, need: &Need) -> Result<Answer, Interrupt> {
+        if let Some(answer) = self.options.frozen.and_then(|it| it.get(need)) {
+            return Ok(answer.clone()?);
+        }
         let mut answer = match need {
             Need::Applier | Need::Variables(_) => {
                 return Ok(Given::answer(self.options.given, need)?);

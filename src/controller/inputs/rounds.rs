@@ -25,6 +25,7 @@ impl Reader<'_> {
                     cost::check_paths(stack, &inputs, &needs)?;
                     let answers = self.fetch_all(needs).await?;
                     Arc::make_mut(&mut inputs).extend(answers);
+                    self.seen.lock().answers = self.options.keeps_answers.then(|| inputs.clone());
                     self.check_moment(&inputs).await;
                 }
             }

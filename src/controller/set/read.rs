@@ -202,8 +202,8 @@ impl Rows {
             downloads: Some(&mut self.downloads),
             known: set.object.status.sources.iter().collect(),
             published: &self.published,
-            earlier: &[],
             pinned,
+            ..ReadOptions::default()
         };
         let reader = Reader::new(set.cx, &set.id, set.as_of, options);
         match read_rows(set, &reader, needs).await {

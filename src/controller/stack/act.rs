@@ -68,7 +68,12 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
             format!("a health check needs the release, so valfold stopped {}", hold.message),
         );
     }
-    let is_waiting = decided.iter().any(|it| !matches!(it, Ok(None)))
+    // A rollout wakes its stacks itself.
+    let is_queued = |action: &StackAction| action.is_queued() && observed.rest.behind.is_none();
+    let is_waiting = decided
+        .iter()
+        .zip(&actions.stacks)
+        .any(|(it, action)| !matches!(it, Ok(None)) && !is_queued(action))
         || actions.releases.iter().any(|it| *it != ReleaseAction::Signal);
     if !is_waiting {
         cx.index.stop_waiting(&own.id);
@@ -120,7 +125,7 @@ async fn write(
 ) -> Decided {
     let decided = match action {
         StackAction::Publish(which, hold) => publish(member, *which).await.map(|()| hold.clone()),
-        StackAction::Hold(hold) => Ok(Some(hold.clone())),
+        StackAction::Hold(hold) | StackAction::Queue(_, hold) => Ok(Some(hold.clone())),
         StackAction::Fail(failure) => Err(failure.clone().into()),
     };
     if matches!((action, &decided), (StackAction::Publish(..), Ok(None))) {
@@ -135,9 +140,14 @@ async fn write(
 }
 
 async fn publish(member: &mut Member<'_>, which: Which) -> Result<(), Interrupt> {
-    let Member { stack, state, newest, pinned } = member;
+    let Member { stack, state, newest, pinned, entrant } = member;
     let StackState { reading: reader, output, status, .. } = &mut **state;
-    let reading = pinned.as_mut().filter(|_| which == Which::Pinned).unwrap_or(newest);
+    let reading = match which {
+        Which::Newest => Some(newest),
+        Which::Pinned => pinned.as_mut().or(Some(newest)),
+        Which::Earlier => entrant.as_mut().and_then(|it| it.earlier.as_mut()),
+    };
+    let Some(reading) = reading else { return Ok(()) };
     let Some(rendered) = reading.rendered.take() else { return Ok(()) };
     let written = output.publish(stack, &rendered).await?;
     let is_by_hand = matches!(&reading.candidate, Some(Ok(it)) if it.is_by_hand);

@@ -203,5 +203,6 @@ fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writing: &Writing) -> S
         download_hold: newest.seen.download_hold.clone(),
         newest: result,
         pinned,
+        turn: None,
     }
 }

@@ -12,6 +12,7 @@ use super::output::Output;
 use super::reading::{Reading, StackReader};
 use super::report::StatusWriter;
 use super::signals::{self, Triggers};
+use super::waves::Entrant;
 use crate::api::{Failure, ObjectId};
 use crate::controller::flux::FluxView;
 use crate::controller::graph;
@@ -69,6 +70,7 @@ pub struct Member<'a> {
     pub newest: Reading,
     /// This is the reading at earlier artifacts, if the writers call for one.
     pub pinned: Option<Reading>,
+    pub entrant: Option<Box<Entrant>>,
 }
 
 impl<'a> Member<'a> {
@@ -81,7 +83,7 @@ impl<'a> Member<'a> {
                 ..StackState::default()
             };
         }
-        Self { stack, state, newest: Reading::default(), pinned: None }
+        Self { stack, state, newest: Reading::default(), pinned: None, entrant: None }
     }
 
     pub fn is_forced(&self) -> bool {

@@ -11,6 +11,7 @@ mod reading;
 mod report;
 mod signals;
 mod survey;
+mod waves;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -21,7 +22,7 @@ use super::flux::FluxView;
 use super::queue::Wake;
 use super::runner::{Attempt, Interrupt, Outcome, PerObject, Reconciler};
 use crate::api::{Failure, ObjectId};
-use crate::plan::group::{self, Plan};
+use crate::plan::group::{self, Observed, Plan};
 use crate::plan::progress::Progress;
 use current::Stack;
 use last_outputs::LastOutputs;
@@ -65,12 +66,16 @@ impl Stacks {
         let id = own.stack.id.clone();
         let mut group = self.read_group(own).await?;
         let flux = FluxView::new(&self.cx, Some(&id));
-        let planned = facts::observe(&flux, &mut group).await.map(|observed| {
+        let planned = observe(&flux, &mut group).await.map(|observed| {
             let plan = group.with_timers(|timers| group::plan(&observed, timers, Instant::now()));
             (observed, plan)
         });
         match planned {
-            Ok((observed, Plan::Act(actions))) => act::act(&mut group, &observed, actions).await,
+            Ok((observed, Plan::Act(actions))) => {
+                waves::claim(&mut group, &observed, &actions);
+                act::act(&mut group, &observed, actions).await;
+                waves::settle(&group);
+            }
             Ok((_, Plan::Wait(due))) => act::stop(&mut group, Interrupt::Wait(due)).await,
             Ok((_, Plan::Reread)) => {
                 self.cx.index.wake(&id, Wake::Input);
@@ -108,6 +113,13 @@ impl Stacks {
         let stored = self.cx.watches.stacks.get(id)?;
         Some(Member::new(Stack::new(&self.cx, &self.last_outputs, &stored, wakes), state))
     }
+}
+
+async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Observed, Interrupt> {
+    waves::look(group).await?;
+    let mut observed = facts::observe(flux, group).await?;
+    waves::add_turns(group, &mut observed).await?;
+    Ok(observed)
 }
 
 /// Sets off the triggers, and writes the status.

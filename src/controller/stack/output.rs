@@ -60,6 +60,14 @@ impl Output {
         self.live.is_some() || self.was_published()
     }
 
+    pub fn last(&self) -> Option<&Content> {
+        self.last.as_ref()
+    }
+
+    pub fn annotation(&self, key: &str) -> Option<&str> {
+        self.live.as_ref()?.meta.annotation(key)
+    }
+
     pub fn was_published(&self) -> bool {
         self.last.is_some()
     }
@@ -234,7 +242,12 @@ impl Output {
                 &named_keys(stack),
             ),
         };
-        if let Some(body) = body {
+        if let Some(mut body) = body {
+            if let Some(note) =
+                stack.note.as_deref().filter(|_| self.last.as_ref() != Some(&content))
+            {
+                body["metadata"]["annotations"][names::ROLLOUT] = note.into();
+            }
             stack.confirm().await?;
             self.send(stack, &body, &content).await?;
         }

@@ -12,7 +12,7 @@ use super::report::StatusWriter;
 use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, Input, Meta, ObjectId, Reason, SourceKind};
 use crate::controller::flux::FluxView;
-use crate::controller::inputs::{ApplierInputs, KeptDownloads, ReadOptions, Reader, Seen};
+use crate::controller::inputs::{ApplierInputs, Given, KeptDownloads, ReadOptions, Reader, Seen};
 use crate::controller::runner::Interrupt;
 use crate::plan::group::Candidate;
 use crate::plan::source::Record;
@@ -68,6 +68,10 @@ impl StackReader {
     /// Whether an upstream stack has published a commit that this one has not taken.
     pub fn lacks(&self, upstream_applied_at: Option<Instant>) -> bool {
         upstream_applied_at > self.current_as_of
+    }
+
+    pub fn given(&self) -> Option<&Given> {
+        self.applier.in_use()
     }
 
     pub fn applied_at(&self) -> Option<Instant> {
@@ -176,6 +180,8 @@ impl StackReader {
             earlier,
             pinned,
             given: self.applier.in_use(),
+            frozen: None,
+            keeps_answers: !stack.seats.is_empty(),
         };
         let reader = Reader::new(stack.cx, &stack.id, stack.as_of, options);
         let rendered = reader.render(&stack.object).await;

@@ -69,12 +69,11 @@ impl Triggers {
         let annotation = signal::annotation(&stack.output);
         let mut outcome = Ok(Some(token));
         for trigger in &spec.triggers {
-            let namespace = trigger.namespace.as_deref().unwrap_or(&stack.id.namespace);
-            let target = ObjectId::new(&format!("{:?}", trigger.kind), namespace, &trigger.name);
+            let target = trigger.target(&stack.id.namespace);
             if self.triggered.get(&target).is_some_and(|told| told == token) {
                 continue;
             }
-            let path = Resource::known(&target.kind).path(namespace, &target.name);
+            let path = Resource::known(&target.kind).path(&target.namespace, &target.name);
             let patch = signal::trigger_patch(trigger.kind, &annotation, token);
             match account.api.merge_patch(&path, &patch).await {
                 Err(error) if !error.is_not_found() => {

@@ -4,8 +4,11 @@ mod releases;
 mod stacks;
 #[cfg(test)]
 mod tests;
+mod waves;
 
 use std::time::{Duration, Instant};
+
+pub use waves::Turn;
 
 use super::Hold;
 use super::rest::Rest;
@@ -47,6 +50,17 @@ pub struct StackFacts {
     pub newest: Result<Candidate, Failure>,
     /// This is the result for the pins of [`Rest`], if their artifacts can be had.
     pub pinned: Option<Result<Candidate, Failure>>,
+    /// It has one if a rollout policy covers it.
+    pub turn: Option<Box<Turn>>,
+}
+
+impl StackFacts {
+    pub fn result(&self, which: Which) -> Option<&Candidate> {
+        match which {
+            Which::Newest | Which::Earlier => self.newest.as_ref().ok(),
+            Which::Pinned => self.pinned.as_ref()?.as_ref().ok(),
+        }
+    }
 }
 
 /// How a release's chart stands, apart from an edit of the release itself.
@@ -129,11 +143,17 @@ pub struct Actions {
 pub enum StackAction {
     /// The hold, if there is one, is what the stack still waits for afterwards.
     Publish(Which, Option<Hold>),
+    /// It would publish this, but for a rollout. Nothing of Flux's waits for that.
+    Queue(Which, Hold),
     Hold(Hold),
     Fail(Failure),
 }
 
 impl StackAction {
+    pub fn is_queued(&self) -> bool {
+        matches!(self, Self::Queue(..))
+    }
+
     /// Whether the stack has nothing left to wait for.
     pub fn is_final(&self) -> bool {
         matches!(self, Self::Publish(_, None))
@@ -144,6 +164,8 @@ impl StackAction {
 pub enum Which {
     Newest,
     Pinned,
+    /// A rollout lets this through, while later changes wait.
+    Earlier,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -182,6 +204,7 @@ pub fn plan(observed: &Observed, timers: &mut [Timers], now: Instant) -> Plan {
     draft.decide_stacks(timers);
     draft.keep_together();
     let earlier = draft.keep_order();
+    draft.keep_waves();
     let releases = draft.decide_releases(&earlier, timers);
     Plan::Act(Actions { stacks: draft.stacks, releases, due: draft.due })
 }
@@ -208,12 +231,8 @@ impl Draft<'_> {
     /// Gives the result that is about to be written, if it is a change to a running release.
     fn change(&self, at: usize) -> Option<&Candidate> {
         let stack = &self.observed.stacks[at];
-        let result = match self.stacks[at] {
-            StackAction::Publish(Which::Newest, _) => &stack.newest,
-            StackAction::Publish(Which::Pinned, _) => stack.pinned.as_ref()?,
-            StackAction::Hold(_) | StackAction::Fail(_) => return None,
-        };
-        result.as_ref().ok().filter(|it| it.changes && self.guards(stack))
+        let StackAction::Publish(which, _) = self.stacks[at] else { return None };
+        stack.result(which).filter(|it| it.changes && self.guards(stack))
     }
 
     /// Counts the release's outputs that are about to change.

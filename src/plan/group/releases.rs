@@ -103,12 +103,16 @@ impl<'a> Case<'a> {
     fn new(draft: &Draft<'a>, release: &'a ReleaseFacts, is_late: bool) -> Self {
         let observed = draft.observed;
         let own = || release.stacks.iter().map(|at| (&observed.stacks[*at], &draft.stacks[*at]));
-        let is_held = own().any(|(_, action)| !matches!(action, StackAction::Publish(..)));
+        let is_held =
+            own().any(|(_, action)| matches!(action, StackAction::Hold(_) | StackAction::Fail(_)));
         let is_in_step = observed.rest.is_clean()
             && !is_held
             && own().all(|(stack, _)| stack.upstream_hold.is_none());
         let is_pending = own().any(|(stack, action)| {
-            stack.upstream_is_pending || (may_be_half_way(&stack.newest) && !action.is_final())
+            let is_in_waves = stack.turn.is_some() || action.is_queued();
+            !is_in_waves
+                && (stack.upstream_is_pending
+                    || (may_be_half_way(&stack.newest) && !action.is_final()))
         });
         Self {
             observed,

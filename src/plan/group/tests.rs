@@ -27,6 +27,7 @@ fn observed(now: Instant) -> Observed {
         download_hold: None,
         newest: result(true, true, false),
         pinned: Some(result(true, true, false)),
+        turn: None,
     };
     let applied_by = Some(ObjectId::new("Kustomization", "apps", "apps"));
     let release =
@@ -97,7 +98,7 @@ fn outcome(edits: &[Edit]) -> String {
     let stacks = actions.stacks.iter().map(|action| match action {
         StackAction::Publish(which, None) => format!("{which:?}"),
         StackAction::Publish(which, Some(hold)) => format!("{which:?} but {}", hold.reason),
-        StackAction::Hold(hold) => hold.reason.into(),
+        StackAction::Hold(hold) | StackAction::Queue(_, hold) => hold.reason.into(),
         StackAction::Fail(_) => "fail".into(),
     });
     Vec::from_iter(stacks.chain(actions.releases.iter().map(|it| format!("{it:?}")))).join(", ")
@@ -167,5 +168,36 @@ fn a_release_is_paused_only_while_helm_could_get_a_mix_or_go_out_of_turn() {
         ),
         (&[follower], "Pinned but order, Signal, Pause"),
         (&[follower, |it| it.releases[1].may_pause = false], "Pinned but order, Signal, Withhold"),
+    ]);
+}
+
+fn queued(it: &mut Observed) {
+    it.stacks[0].turn = Some(Box::new(Turn {
+        hold: Hold { reason: "wave", message: String::new() },
+        admits: Vec::new(),
+        is_rotation: false,
+        yields_to_force: true,
+        goes_with_release: false,
+    }));
+}
+
+#[test]
+fn a_wave_keeps_back_the_write_and_never_the_release() {
+    fn turn(it: &mut Observed) -> &mut Turn {
+        it.stacks[0].turn.as_mut().unwrap()
+    }
+    let forced: Edit = |it| it.stacks[0].is_forced = true;
+    check(&[
+        (&[queued], "wave, Signal"),
+        (&[queued, |it| turn(it).admits = vec![Which::Pinned]], "Pinned, Signal"),
+        (&[queued, |it| turn(it).admits = vec![Which::Earlier]], "Earlier but wave, Signal"),
+        (&[queued, edited], "wave, Signal"),
+        (&[queued, edited, |it| turn(it).goes_with_release = true], "Pinned, Signal"),
+        (&[queued, paused, |it| it.releases[0].checks = Checks::Running], "wave, Signal"),
+        (&[queued, blocked, |it| it.releases[0].checks = Checks::Coming], "blocked, Signal"),
+        (&[queued, forced], "Newest, Signal"),
+        (&[queued, forced, |it| turn(it).yields_to_force = false], "wave, Signal"),
+        (&[second_stack, queued], "wave, wave, Signal"),
+        (&[queued, |it| it.stacks[0].has_earlier_output = false], "Newest, Signal"),
     ]);
 }

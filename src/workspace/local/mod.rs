@@ -21,6 +21,7 @@ pub use manifests::Manifest;
 
 use super::live::LiveCluster;
 use super::memo::Memo;
+use crate::api::rollout::RolloutPolicy;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, flux, group_of, names};
 use crate::render::Access;
 use crate::render::set::Written;
@@ -159,6 +160,17 @@ impl Local {
 
     pub fn stack_manifest(&self, id: &ObjectId) -> Option<&Manifest> {
         self.index.get(names::GROUP, id).ok()?
+    }
+
+    /// Gives the rollout policies of the manifests, and the cluster's others as far as they can be listed.
+    pub fn policies(&self) -> Vec<Result<RolloutPolicy, Failure>> {
+        let list =
+            |it: &Arc<LiveCluster>| it.list(names::ROLLOUT_POLICY, "", &Default::default()).ok();
+        let listed = self.live.as_ref().and_then(list).unwrap_or_default();
+        let own = Vec::from_iter(self.manifests(names::GROUP, names::ROLLOUT_POLICY));
+        let is_other = |it: &&Manifest| own.iter().flatten().all(|own| own.id() != it.id());
+        let others = Vec::from_iter(listed.iter().filter(is_other).map(Ok));
+        own.into_iter().chain(others).map(|it| it?.decode()).collect()
     }
 
     pub fn has_stack(&self, id: &ObjectId) -> bool {

@@ -21,7 +21,7 @@ const SKIP: &str = "go on without it with --missing skip";
 pub struct Releases<'a> {
     pub cluster: &'a Cluster<'a>,
     pub(super) tracer: Tracer<'a>,
-    stacks: Option<Stacks>,
+    pub(super) stacks: Option<Stacks>,
     failure: Option<Failure>,
 }
 

@@ -144,6 +144,10 @@ impl Cluster<'_> {
 }
 
 impl Releases<'_> {
+    pub fn stacks(&self) -> Option<&Local> {
+        self.stacks.as_ref().map(|it| &it.local)
+    }
+
     /// The stack's values were each of these in turn. Their origins are places in the checkouts.
     pub(super) fn states_of_stack(
         &self,

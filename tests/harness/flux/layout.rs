@@ -84,6 +84,7 @@ impl Layout {
     /// - A Kustomization applies the folder of its name, from `fleet`.
     /// - A HelmRelease runs `version` of the chart `app`, on the output of the stack of its name.
     /// - A stack's layer may be a file of `fleet`, with `?` if it is optional, or `ConfigMap/name`.
+    /// - `labels` in a spec go into the metadata.
     /// - A ConfigMap or a Secret is given by its values.
     /// - `Variables` is a ConfigMap that is given by its keys.
     /// - A GitRepository is the tenant's repository, and an OCIRepository the chart `app`.
@@ -131,7 +132,7 @@ impl Layout {
             "Variables" => {
                 return json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": given});
             }
-            "ValueLayer" => ("valfold.dev/v1alpha1", json!({})),
+            "ValueLayer" | "RolloutPolicy" => ("valfold.dev/v1alpha1", json!({})),
             "GitRepository" => (
                 "source.toolkit.fluxcd.io/v1",
                 self.object("GitRepository/fleet").get()["spec"].take(),
@@ -151,8 +152,12 @@ impl Layout {
             ),
             _ => panic!("a layout has no {kind}"),
         };
+        let mut metadata = json!({"name": name});
+        if let Some(labels) = given.as_object_mut().unwrap().remove("labels") {
+            metadata["labels"] = labels;
+        }
         spec.as_object_mut().unwrap().append(given.as_object_mut().unwrap());
-        json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name}, "spec": spec})
+        json!({"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec})
     }
 
     /// A handle on `Kind/name`.
@@ -272,6 +277,12 @@ impl std::ops::Deref for Layout {
 
     fn deref(&self) -> &Tenant {
         &self.tenant
+    }
+}
+
+impl std::ops::DerefMut for Layout {
+    fn deref_mut(&mut self) -> &mut Tenant {
+        &mut self.tenant
     }
 }
 

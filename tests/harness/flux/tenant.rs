@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 
 use super::super::api::http_post;
 use super::super::command::run;
-use super::super::controller::Controller;
+use super::super::controller::{Controller, Launch};
 use super::super::namespace::{Namespace, SHARD_LABEL};
 use super::super::object::{Object, data};
+use super::super::proxy::Proxy;
 use super::super::text::text;
 use super::super::wait::eventually;
 use super::Flux;
@@ -42,10 +43,27 @@ impl Tenant {
         Self::start(flux, Box::new(flux.undisturbed.write()))
     }
 
+    /// valfold's calls go through the proxy.
+    pub fn behind_proxy() -> (Self, Proxy) {
+        let flux = Flux::shared();
+        let proxy = Proxy::start(flux.programs.cluster.api());
+        (Self::start_with(flux, Box::new(flux.undisturbed.read()), |it| proxy.spawn(it)), proxy)
+    }
+
     fn start(flux: &'static Flux, turn: Box<dyn Any>) -> Self {
+        Self::start_with(flux, turn, |it| it.spawn())
+    }
+
+    fn start_with(
+        flux: &'static Flux,
+        turn: Box<dyn Any>,
+        spawn: impl FnOnce(Launch) -> Controller,
+    ) -> Self {
         let ns = flux.programs.cluster.namespace();
-        let controller =
-            ns.controller_with_webhook(&[&format!("--events-addr={}", flux.programs.events_url())]);
+        let events = format!("--events-addr={}", flux.programs.events_url());
+        let controller = spawn(ns.launch(&[&events]).with_webhook());
+        controller.until_ready();
+        ns.until_webhook_answers();
         let tenant = Self { ns, controller, flux, _turn: turn };
         std::fs::create_dir_all(tenant.path("")).unwrap();
         tenant.git(&["init", "--initial-branch=main"]);

@@ -99,6 +99,27 @@ fn alerts_and_dashboard_follow_a_fleet_on_a_real_prometheus() {
     prometheus.until_series(&format!("valfold_downloaded_bytes_total == {}", git.pack().len()));
     prometheus.until_alerts(&[]);
 
+    let policy = ns.apply(
+        "
+        apiVersion: valfold.dev/v1alpha1
+        kind: RolloutPolicy
+        metadata: {name: fleet}
+        spec: {selector: {matchExpressions: [{key: tier, operator: Exists}]}, waves: [{name: canary, selector: {matchLabels: {tier: canary}}}]}",
+    );
+    ns.config_map("shared", &[("values.yaml", "a: 1")]);
+    let waves = ["canary", "prod"].map(|name| {
+        let stack = ns.stack(name, "layers: [{sourceRef: {kind: ConfigMap, name: shared}}]");
+        stack.patch(json!({"metadata": {"labels": {"tier": name}}}));
+        stack.until_ready();
+        stack
+    });
+    let canary = ns.helm_release("canary", "canary-values");
+    policy.until("both stacks", |it| it["status"]["waves"][1]["stacks"] == 1);
+    ns.config_map("shared", &[("values.yaml", "a: 2")]);
+    waves[0].until_values(json!({"a": 2}));
+    waves[0].until_signalled(&canary);
+    canary.finish_upgrade(Some("no"));
+
     facts.delete();
     git.fail("authentication required");
     paused.patch(json!({"spec": {"suspend": true}}));
@@ -109,6 +130,7 @@ fn alerts_and_dashboard_follow_a_fleet_on_a_real_prometheus() {
         "ValfoldDownloadsFailing valfold",
         "ValfoldHeld held",
         "ValfoldNotReady broken",
+        "ValfoldRolloutHalted fleet",
         "ValfoldSourceStale web",
         "ValfoldSuspended paused",
     ]);
@@ -125,7 +147,7 @@ fn alerts_and_dashboard_follow_a_fleet_on_a_real_prometheus() {
     let backlog = rules.as_array().unwrap().iter().find(|rule| rule["alert"] == "ValfoldBacklog");
     prometheus.until_series(&text(&backlog.unwrap()["expr"]).replace('>', "<="));
 
-    for stack in [web, paused, held, broken] {
+    for stack in [policy, web, paused, held, broken] {
         stack.delete();
     }
     prometheus.until_alerts(&["ValfoldDownloadsFailing valfold"]);

@@ -7,6 +7,7 @@ mod order;
 mod progress;
 mod releases;
 mod repository;
+mod rollouts;
 mod sets;
 mod short_stack;
 mod soak;

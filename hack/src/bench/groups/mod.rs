@@ -11,6 +11,7 @@ mod operation;
 mod real_flux;
 mod repository;
 mod review;
+mod rollouts;
 mod sets;
 
 use crate::check::Check;
@@ -35,6 +36,7 @@ pub const ALL: &[&Group] = &[
     &repository::MIGRATION,
     &repository::REAL_MIGRATION,
     &review::GROUP,
+    &rollouts::GROUP,
     &sets::SETS,
     &sets::TEMPLATES,
     // Flux's controllers run until the benchmark ends, so they start last.
