@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::tree::{Blob, Tree, join};
+use super::unit::Object;
 use super::{absent, invalid, items, text};
-use crate::api::{Failure, Format};
+use crate::api::{Failure, Format, ObjectId};
 use crate::files::File;
 use crate::files::pattern::{directory_and_name, wildcard};
 use crate::render::emit_within;
@@ -25,16 +26,25 @@ pub struct Copy {
     strategy: String,
 }
 
-/// The result is `None` if the generator makes no artifact of this name.
+/// The result is `None` if the generator makes no such artifact.
 pub fn copies(
-    generator: &Node,
-    name: &str,
+    Object { id: own, node: generator, .. }: &Object,
+    id: &ObjectId,
     sources: Sources,
 ) -> Result<Option<Vec<Copy>>, Failure> {
+    let mut artifacts = items(generator, "spec.artifacts").iter();
+    if own.namespace != id.namespace && artifacts.all(|it| text(it, "namespace").is_empty()) {
+        return Ok(None);
+    }
     for captures in captures(text(generator, "spec.pathPattern"), sources)? {
         let fill =
             |text: &str| captures.iter().fold(text.to_owned(), |it, (a, b)| it.replace(a, b));
-        let is_named = |artifact: &&Node| fill(text(artifact, "name")).to_lowercase() == name;
+        let is_named = |artifact: &&Node| {
+            let [namespace, name] =
+                ["namespace", "name"].map(|key| fill(text(artifact, key)).to_lowercase());
+            name == id.name
+                && *(if namespace.is_empty() { &own.namespace } else { &namespace }) == id.namespace
+        };
         let Some(artifact) = items(generator, "spec.artifacts").iter().find(is_named) else {
             continue;
         };

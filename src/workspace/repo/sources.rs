@@ -122,19 +122,18 @@ impl Cluster<'_> {
 
     /// The result is `None` if no ArtifactGenerator makes this source.
     fn generated(&self, id: &ObjectId, depth: usize) -> Option<Result<Arc<Tree>, Failure>> {
-        let generators = self.of_kind(GENERATOR).filter(|_| id.kind == EXTERNAL);
-        generators.filter(|it| it.id.namespace == id.namespace).find_map(|generator| {
+        self.of_kind(GENERATOR).filter(|_| id.kind == EXTERNAL).find_map(|generator| {
             let source = |alias: &str| {
                 let mut sources = items(&generator.node, "spec.sources").iter();
                 let source = sources.find(|it| text(it, "alias") == alias);
                 let source =
                     source.ok_or_else(|| invalid(format!("no source is named {alias}")))?;
-                self.tree_within(&referred(source, &id.namespace), depth + 1)
+                self.tree_within(&referred(source, &generator.id.namespace), depth + 1)
             };
-            let copies = generator::copies(&generator.node, &id.name, &source).transpose()?;
+            let copies = generator::copies(generator, id, &source).transpose()?;
             let tree = copies.and_then(|copies| {
                 let trees = Vec::from_iter(copies.iter().map(|copy| Arc::as_ptr(&copy.source)));
-                let key = format!("{trees:?} {} {}", id.name, generator.node.to_json());
+                let key = format!("{trees:?} {id} {}", generator.node.to_json());
                 self.repository.trees.get(&key, || generator::run(&copies).map(Arc::new))
             });
             Some(tree.map_err(|failure| failure.at(&generator.id)))

@@ -270,3 +270,30 @@ fn a_root_is_found_beside_kustomizations_of_other_sources() {
     git(&folder, &format!("remote add origin {URL}"));
     assert_eq!(clusters(&folder, ""), ["home"]);
 }
+
+#[test]
+fn a_generator_makes_artifacts_in_the_namespaces_that_its_pattern_finds() {
+    let copy = json!([{"from": "@repo/teams/{team}/{app}/**", "to": "@artifact/"}]);
+    let spec = json!({
+        "sources": [{"alias": "repo", "kind": "GitRepository", "name": "flux-system"}],
+        "pathPattern": "@repo/teams/{team}/{app}",
+        "artifacts": [{"name": "{app}", "namespace": "{team}", "copy": copy}],
+    });
+    let version = "source.extensions.fluxcd.io/v1beta1";
+    let mut all = in_flux_system(version, "ArtifactGenerator", "teams", json!({"spec": spec}));
+    for team in ["a", "b"] {
+        let source = format!(
+            "sourceRef: {{kind: ExternalArtifact, name: web, namespace: {team}}}, targetNamespace: {team}"
+        );
+        all += &kustomization(team, ".", &source);
+    }
+    let [a, b] = ["{values: {size: 1}}", "{values: {size: 2}}"].map(|spec| release("web", spec));
+    let folder = small(
+        "",
+        &[("apps/all.yaml", &all), ("teams/a/web/it.yaml", &a), ("teams/b/web/it.yaml", &b)],
+    );
+    assert_eq!(
+        ["a/web", "b/web"].map(|it| values_of(&folder, it)),
+        [json!({"size": 1}), json!({"size": 2})]
+    );
+}
