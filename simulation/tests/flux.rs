@@ -348,7 +348,10 @@ impl World<'_> {
     /// A failure leaves the last step in the status.
     fn record(&mut self, at: usize, run: &Run, step: Option<Step>, ready: Ready) {
         let old = self.kustomizations[at];
-        let mut new = KustomizationObject { ready: (ready, old.generation), ..old };
+        // Flux patches only the conditions that differ from the run's own last ones.
+        let is_unchanged = step > Some(Step::Fetching);
+        let stamp = if is_unchanged { old.ready.1 } else { old.generation };
+        let mut new = KustomizationObject { ready: (ready, stamp), ..old };
         new.step =
             step.map(|it| (it, old.generation)).or(old.step.filter(|_| ready != Ready::True));
         if old.ready.0 != ready {

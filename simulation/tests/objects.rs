@@ -24,7 +24,7 @@ pub struct KustomizationObject {
     pub ready_since: u64,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq)]
+#[derive(Debug, Clone, Copy, PartialEq, PartialOrd)]
 pub enum Step {
     Fetching,
     Building,

@@ -361,7 +361,7 @@ impl World<'_> {
             ((Kind::Input, at), inputs.object != last.object),
             ((Kind::Password, 0), inputs.password != last.password),
         ];
-        let label = Some(layout.object_applier).filter(|_| manifests.blind != Some(Blind::Labels));
+        let label = (manifests.blind != Some(Blind::Labels)).then_some(layout.object_applier);
         let applied = [
             (manifests.meta((Kind::Stack, at), 1, Some(layout.applier)), inputs.spec != last.spec),
             (manifests.meta((Kind::Input, at), 1, label), inputs.object != last.object),

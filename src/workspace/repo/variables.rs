@@ -144,7 +144,7 @@ impl Concealer {
     pub fn new(shows_secrets: bool) -> Result<Self, Failure> {
         let mut key = [0; 32];
         getrandom::fill(&mut key).map_err(|error| invalid(error.to_string()))?;
-        Ok(Self { key: Some(key).filter(|_| !shows_secrets) })
+        Ok(Self { key: (!shows_secrets).then_some(key) })
     }
 
     fn conceal(&self, text: String) -> String {
