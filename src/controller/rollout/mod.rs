@@ -141,7 +141,7 @@ impl<'a> Pace<'a> {
     }
 
     async fn next(&mut self, cost: Duration, due: Option<Instant>) {
-        tokio::time::sleep((cost * 8).max(Duration::from_millis(4))).await;
+        tokio::time::sleep((cost * 4).max(Duration::from_millis(4))).await;
         let timer = tokio::time::sleep_until(due.unwrap_or_else(Instant::now).into());
         tokio::select! {
             _ = self.edits.changed() => {}
