@@ -23,7 +23,8 @@ fn script(name: &str) -> Command {
 fn the_demo_shows_a_release_a_quiet_commit_and_a_failure() {
     let shown = run(&mut script("hack/demo"), "").ok();
 
-    let [_, first, changed, commented, broken] = shown.split("\n== ").collect::<Vec<_>>()[..]
+    let [_, first, changed, commented, broken, rollout] =
+        shown.split("\n== ").collect::<Vec<_>>()[..]
     else {
         panic!("{shown}")
     };
@@ -35,6 +36,7 @@ fn the_demo_shows_a_release_a_quiet_commit_and_a_failure() {
         &["Ready=True", "patch secrets podinfo-values", "patch helmreleases podinfo"],
     );
     assert_contains(broken, &["Ready=False, InvalidValues", "prod/podinfo.yaml:3"]);
+    assert_contains(rollout, &["halted", "podinfo has storage: 10 GB", "shop has storage: 10Gi"]);
     assert!(!commented.contains("patch secrets") && !broken.contains("patch secrets"), "{shown}");
     assert_ne!(token(first), token(changed));
     assert_eq!([token(commented), token(broken)], [token(changed), token(changed)]);
