@@ -91,6 +91,10 @@ impl Cluster for View<'_> {
             .collect()
     }
 
+    fn users(&self, id: &ObjectId) -> Vec<Arc<Release>> {
+        self.find_releases(|it| it.needs().any(|need| need == *id))
+    }
+
     fn may_pause(&self, _: &Release) -> bool {
         true
     }

@@ -137,6 +137,10 @@ impl Cluster for FluxView<'_> {
         found.into_iter().map(|(_, release)| release).collect()
     }
 
+    fn users(&self, id: &ObjectId) -> Vec<Arc<Release>> {
+        self.cx.watches.releases.consumers(id)
+    }
+
     fn may_pause(&self, release: &Release) -> bool {
         pauses::may_pause(self.cx, release)
     }

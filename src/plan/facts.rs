@@ -152,7 +152,7 @@ pub fn chart_users(cluster: &impl Cluster, id: &ObjectId) -> Vec<Arc<Release>> {
     if !cluster.source(id).is_some_and(|it| follows_commits(&it)) {
         return Vec::new();
     }
-    let mut users = cluster.find_releases(|it| it.chart_source().as_ref() == Some(id));
+    let mut users = cluster.users(id);
     users.retain(|it| !it.spec.suspend && cluster.may_pause(it));
     users
 }

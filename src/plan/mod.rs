@@ -44,6 +44,8 @@ pub trait Flux {
 pub trait Cluster: Flux {
     fn release(&self, id: &ObjectId) -> Option<Arc<Release>>;
     fn find_releases(&self, is_wanted: impl Fn(&Release) -> bool) -> Vec<Arc<Release>>;
+    /// Gives the releases that have the object among their [`Release::needs`].
+    fn users(&self, id: &ObjectId) -> Vec<Arc<Release>>;
     /// Whether this process would resume the release.
     fn may_pause(&self, release: &Release) -> bool;
     /// Gives the stacks that feed the release, and that wait for Flux.

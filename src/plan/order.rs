@@ -11,13 +11,14 @@ use crate::api::ObjectId;
 
 /// Gives the releases that depend on one of the group's, however indirectly. Their health may need its change too.
 pub(super) fn followers(cluster: &impl Cluster, group: &[Arc<Release>]) -> Vec<Arc<Release>> {
-    let mut others = cluster.find_releases(|it| it.dependencies().next().is_some());
-    let (mut found, mut latest) = (Vec::new(), group.to_vec());
-    while !latest.is_empty() {
-        let ids: HashSet<_> = latest.iter().map(|it| it.id.clone()).collect();
-        latest =
-            others.extract_if(.., |it| it.dependencies().any(|id| ids.contains(&id))).collect();
-        found.extend_from_slice(&latest);
+    let (mut found, mut seen, mut unvisited) = (Vec::new(), HashSet::new(), group.to_vec());
+    while let Some(release) = unvisited.pop() {
+        for follower in
+            cluster.users(&release.id).into_iter().filter(|it| seen.insert(it.id.clone()))
+        {
+            unvisited.push(follower.clone());
+            found.push(follower);
+        }
     }
     found
 }

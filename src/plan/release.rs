@@ -111,6 +111,11 @@ impl Release {
             .map(|input| ObjectId::new(&input.kind, &self.id.namespace, &input.name))
     }
 
+    /// Gives its inputs, the releases that it depends on, and its chart's source.
+    pub fn needs(&self) -> impl Iterator<Item = ObjectId> {
+        self.inputs().chain(self.dependencies()).chain(self.chart_source())
+    }
+
     pub fn dependencies(&self) -> impl Iterator<Item = ObjectId> {
         let real = self.spec.depends_on.iter().filter(|it| it.name != names::PAUSE_ENTRY);
         real.map(|it| it.id_or(names::HELM_RELEASE, &self.id.namespace))

@@ -1,4 +1,4 @@
-//! HelmReleases, found by the objects that they take values from.
+//! HelmReleases, found by the objects that they name.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
@@ -14,7 +14,7 @@ use crate::controller::queue::Wake;
 use crate::plan::release::Release;
 
 pub type Consumer = Arc<Release>;
-type ByInput = HashMap<ObjectId, BTreeSet<ObjectId>>;
+type ByNeed = HashMap<ObjectId, BTreeSet<ObjectId>>;
 
 impl Watched for Release {
     fn decode(raw: Raw, previous: Option<&Self>) -> Self {
@@ -25,7 +25,7 @@ impl Watched for Release {
 #[derive(Clone)]
 pub struct Releases {
     pub store: Arc<Store<Release>>,
-    by_input: Arc<Mutex<ByInput>>,
+    by_need: Arc<Mutex<ByNeed>>,
     index: Arc<Index>,
 }
 
@@ -36,18 +36,18 @@ impl Releases {
         index: Arc<Index>,
         unused: Arc<UnusedOutputs>,
     ) -> Self {
-        let by_input = Arc::new(Mutex::new(ByInput::new()));
-        let (shared, woken) = (by_input.clone(), index.clone());
+        let by_need = Arc::new(Mutex::new(ByNeed::new()));
+        let (shared, woken) = (by_need.clone(), index.clone());
         let listener =
             move |change: Change<'_, Release>| on_change(&woken, &shared, &unused, change);
         let store =
             Store::new(api, Resource::known(names::HELM_RELEASE), scope, Box::new(listener));
-        Self { store, by_input, index }
+        Self { store, by_need, index }
     }
 
     /// Gives the releases that name the object, in the order of their names.
     pub fn consumers(&self, input: &ObjectId) -> Vec<Consumer> {
-        let found = self.by_input.lock().get(input).cloned().unwrap_or_default();
+        let found = self.by_need.lock().get(input).cloned().unwrap_or_default();
         found.iter().filter_map(|id| self.store.get(id)).collect()
     }
 
@@ -59,9 +59,20 @@ impl Releases {
     }
 }
 
+fn reindex(by_need: &mut ByNeed, id: &ObjectId, old: Option<&Release>, new: Option<&Release>) {
+    for need in old.into_iter().flat_map(Release::needs) {
+        if by_need.get_mut(&need).is_some_and(|all| all.remove(id) && all.is_empty()) {
+            by_need.remove(&need);
+        }
+    }
+    for need in new.into_iter().flat_map(Release::needs) {
+        by_need.entry(need).or_default().insert(id.clone());
+    }
+}
+
 fn on_change(
     index: &Index,
-    by_input: &Mutex<ByInput>,
+    by_need: &Mutex<ByNeed>,
     unused: &UnusedOutputs,
     Change { id, old, new }: Change<'_, Release>,
 ) {
@@ -70,6 +81,12 @@ fn on_change(
     }
     fn progress(release: &Release) -> impl PartialEq {
         (spec(release), &release.signals, release.has_open_request, release.is_ready)
+    }
+    fn names(release: &Release) -> impl PartialEq {
+        (spec(release), &release.status.helm_chart)
+    }
+    if old.map(names) != new.map(names) {
+        reindex(&mut by_need.lock(), id, old, new);
     }
     if old.map(progress) != new.map(progress) {
         index.changed(Topic::Progress(id.clone()), Wake::Input);
@@ -85,19 +102,7 @@ fn on_change(
     if !is_edited && !has_other_chart && old.map(|it| &it.signals) == new.map(|it| &it.signals) {
         return;
     }
-    let [before, after] =
-        [old, new].map(|it| BTreeSet::from_iter(it.into_iter().flat_map(Release::inputs)));
-    let mut by_input = by_input.lock();
-    for input in before.difference(&after) {
-        if by_input.get_mut(input).is_some_and(|all| all.remove(id) && all.is_empty()) {
-            by_input.remove(input);
-        }
-    }
-    for input in after.difference(&before) {
-        by_input.entry(input.clone()).or_default().insert(id.clone());
-    }
-    drop(by_input);
-    for input in before.union(&after) {
+    for input in &BTreeSet::from_iter([old, new].into_iter().flatten().flat_map(Release::inputs)) {
         unused.named(input);
         // The writer of a pause may have written the stack's inputs too.
         let wake =
