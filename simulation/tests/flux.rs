@@ -349,6 +349,7 @@ impl World<'_> {
     fn record(&mut self, at: usize, run: &Run, step: Option<Step>, ready: Ready) {
         let old = self.kustomizations[at];
         // Flux patches only the conditions that differ from the run's own last ones.
+        self.judge.is_overtaken |= step == Some(Step::Fetching) && old.generation != run.generation;
         let is_unchanged = step > Some(Step::Fetching);
         let stamp = if is_unchanged { old.ready.1 } else { old.generation };
         let mut new = KustomizationObject { ready: (ready, stamp), ..old };

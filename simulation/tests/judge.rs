@@ -35,7 +35,7 @@ pub enum Excuse {
     Unjudged,
     /// valfold decided before a watch, a source or a download had brought it the commit.
     Unseen,
-    /// An included repository moved on just as a run began or ended, and no status says which digest that run had read.
+    /// An included repository or the spec changed just as a run began or ended, and no status says which that run had read.
     Overtaken,
     /// A stuck writer keeps back an edit that another has applied to the same stack.
     HalfApplied,

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::group::{Chart, Checks, ReleaseFacts};
+use super::kustomization::KustomizationState;
 use super::release::Release;
 use super::rest::{Check, Survey};
 use super::source::SourceState;
-use super::writers::{self, Writer};
+use super::writers::{self, Writer, Writers};
 use super::{Cluster, order, source, survey};
 use crate::api::{ObjectId, flux};
 
@@ -48,9 +49,8 @@ pub fn releases(
     survey: &mut Survey,
 ) -> Vec<ReleaseFacts> {
     let has_commit = feeds.iter().any(|it| it.has_commit);
-    survey.guarded.extend(
-        order::followers(cluster, releases).iter().map(|it| (it.id.clone(), it.applied_by.clone())),
-    );
+    let followers = order::followers(cluster, releases);
+    survey.guarded.extend(followers.iter().map(|it| (it.id.clone(), it.applied_by.clone())));
     let describe = |release: &Arc<Release>| {
         let mut facts = alone(feeds, release);
         facts.may_pause = cluster.may_pause(release);
@@ -75,7 +75,34 @@ pub fn releases(
         order::add_dependencies(cluster, feeds, releases, release, &mut facts);
         facts
     };
-    releases.iter().map(describe).collect()
+    let facts: Vec<_> = releases.iter().map(describe).collect();
+    if survey.check.is_none() && !followers.is_empty() && facts.iter().any(|it| it.is_paused) {
+        let started_at = check_of_followers(cluster, survey, &followers);
+        survey.check = started_at.map(|started_at| Check { started_at, may_be_skipped: false });
+    }
+    facts
+}
+
+/// Says since when a writer has been checking a release that comes after the group's. It cannot
+/// apply anything until that one is ready, and that one waits for the group.
+fn check_of_followers(
+    cluster: &impl Cluster,
+    survey: &Survey,
+    followers: &[Arc<Release>],
+) -> Option<Instant> {
+    let Writers { awaited, .. } = writers::find(cluster, &survey.objects, &[], &survey.guarded);
+    let checks = |writer: &KustomizationState, release: &Release| {
+        let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
+        writer.checks(&release.id, release.applied_by.as_ref())
+            || applier
+                .is_some_and(|it| it.is_checking() && writer.checks(&it.id, it.parent().as_ref()))
+    };
+    let running =
+        awaited.iter().filter_map(|it| it.kustomization.as_ref()).filter(|it| it.is_checking());
+    running
+        .filter(|it| followers.iter().any(|release| checks(it, release)))
+        .map(|it| it.applied_at)
+        .min()
 }
 
 /// It says when the health checks began, if some are running.

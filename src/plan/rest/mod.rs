@@ -192,6 +192,14 @@ fn take_back_later_edits(
         if is_checked(commits) || writer.is_applying() {
             continue;
         }
+        // A parent's later edit is a spec that the running check does not have.
+        let is_parent = checkers.iter().any(|it| {
+            it.kustomization.as_ref().is_some_and(|it| it.parent().as_ref() == Some(&writer.id))
+        });
+        if is_parent && survey.remembered.iter().all(|(id, _)| *id != writer.id) {
+            writer.edited_at = None;
+            continue;
+        }
         let state = writer.kustomization.as_ref()?;
         let (source, versions) = (state.source(), source::versions(flux, &state.source()));
         let is_same = |commits: Vec<Commit>| {
