@@ -98,7 +98,9 @@ impl KustomizationState {
         if !is_same_run {
             let run = self.unfinished.take();
             let seen = run.filter(|_| previous.is_some_and(|it| self.continues(it)));
-            self.applied_generation = seen.map_or(proof.observed_generation, |it| it.generation);
+            // During the health checks `Ready` is still as the run's start wrote it.
+            let start = self.object.status.conditions.ready().unwrap_or(proof);
+            self.applied_generation = seen.map_or(start.observed_generation, |it| it.generation);
             self.started_at = run.map_or(now, |it| it.last_started_at);
             self.applied_at = now;
             self.ended.clone_from(&proof.last_transition_time);
