@@ -109,7 +109,7 @@ impl Cluster for View<'_> {
     }
 
     fn is_taking(&self, release: &Release, stack: &ObjectId) -> bool {
-        release.has_open_request || self.world.is_untold(number(&release.id), number(stack))
+        release.has_open_request || self.world.is_unsignalled(number(&release.id), number(stack))
     }
 
     fn progress(&self, stack: &ObjectId) -> Option<Arc<Progress>> {
@@ -333,7 +333,7 @@ impl World<'_> {
             || (layout.reads_common && key.0 == Kind::Password)
     }
 
-    pub fn is_untold(&self, release: usize, stack: usize) -> bool {
+    pub fn is_unsignalled(&self, release: usize, stack: usize) -> bool {
         let mut told = self.scenario.releases[release]
             .stacks
             .iter()

@@ -396,24 +396,9 @@ impl World {
 }
 
 fn plan(id: &ObjectId, changes: bool, turn: Turn, as_of: Instant) -> StackAction {
-    let result = Ok(Candidate { changes, is_newest: true, ..Candidate::default() });
-    let stack = StackFacts {
-        id: id.clone(),
-        settle: None,
-        removal_delay: Duration::ZERO,
-        unsettled: Default::default(),
-        is_forced: false,
-        has_earlier_output: true,
-        upstream_is_busy: false,
-        upstream_is_pending: false,
-        upstream_hold: None,
-        is_torn: false,
-        download_hold: None,
-        newest: result.clone(),
-        pinned: Some(result),
-        turn: Some(Box::new(turn)),
-    };
-    let (stacks, releases, rest) = (vec![stack], Vec::new(), Rest::unguarded());
+    let result = Candidate { changes, is_newest: true, ..Candidate::default() };
+    let stack = StackFacts { turn: Some(Box::new(turn)), ..StackFacts::of(id.clone(), result) };
+    let (stacks, releases, rest) = (vec![stack], Vec::new(), Rest::without_writers());
     let observed =
         Observed { as_of, stacks, releases, rest, has_edits: false, webhook_works: true };
     match group::plan(&observed, &mut [Default::default()], as_of) {

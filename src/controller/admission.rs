@@ -46,10 +46,10 @@ pub async fn admit(cx: &Context, review: &Review) -> Vec<Value> {
         _ if review.dry_run => {
             let users = facts::chart_users(&FluxView::new(cx, None), &id);
             let applier = flux::applied_by(&raw.metadata);
-            for release in users.iter().filter(|it| it.applied_by == applier).take(1) {
-                if is_left_to_next_run(cx, release).await {
-                    return vec![unchanged(review)];
-                }
+            if let Some(release) = users.iter().find(|it| it.applied_by == applier)
+                && is_left_to_next_run(cx, release).await
+            {
+                return vec![unchanged(review)];
             }
         }
         _ => hold_chart(cx, &id).await,

@@ -16,7 +16,7 @@ use crate::files::Pattern;
 use crate::plan::kustomization::KustomizationState;
 use crate::plan::progress::Progress;
 use crate::plan::release::Release;
-use crate::plan::rest::{self, EditCommits, ReadSource, Rest, Survey};
+use crate::plan::rest::{self, EditCommits, ReadSource, Rest, WriterFacts};
 use crate::plan::source::{GeneratorState, Record, SourceState};
 use crate::plan::{Cluster, Flux, signal};
 use crate::values;
@@ -46,22 +46,25 @@ impl<'a> FluxView<'a> {
         }
     }
 
-    /// Judges the survey by Kustomizations that the API server has confirmed. This must be a pass's
+    /// Judges the writers by Kustomizations that the API server has confirmed. This must be a pass's
     /// last read, since Flux records each step before it edits anything.
     pub async fn rest(
         &self,
-        survey: &Survey,
+        writer_facts: &WriterFacts,
         known: &mut EditCommits,
         as_of: Instant,
     ) -> Result<Rest, Failure> {
-        if survey.objects.is_empty() && survey.producers.is_empty() && survey.sources.len() < 2 {
-            return Ok(Rest::unguarded());
+        if writer_facts.objects.is_empty()
+            && writer_facts.producers.is_empty()
+            && writer_facts.sources.len() < 2
+        {
+            return Ok(Rest::without_writers());
         }
         let (started, mut confirmed) = (Instant::now(), HashSet::new());
-        let has_edits = survey.objects.iter().any(|it| it.edited_at.is_some());
+        let has_edits = writer_facts.objects.iter().any(|it| it.edited_at.is_some());
         loop {
             let mut commits = known.clone();
-            let rest = rest::rest(self, survey, &mut commits, Instant::now());
+            let rest = rest::rest(self, writer_facts, &mut commits, Instant::now());
             let open: Vec<_> = self.kustomizations.lock().difference(&confirmed).cloned().collect();
             if open.is_empty() {
                 *known = commits;
@@ -69,7 +72,7 @@ impl<'a> FluxView<'a> {
             }
             let reads = open.iter().map(|id| async move {
                 let is_editor = has_edits
-                    && survey.objects.iter().any(|it| it.by == *id && it.edited_at.is_some());
+                    && writer_facts.objects.iter().any(|it| it.by == *id && it.edited_at.is_some());
                 let found = self
                     .cx
                     .watches
@@ -83,7 +86,7 @@ impl<'a> FluxView<'a> {
         }
     }
 
-    /// Describes a source that was read for the survey.
+    /// Describes a source that a pass has read.
     pub fn read_source(&self, id: &ObjectId, newest: &Record, seen: &Seen) -> ReadSource {
         let recent =
             self.source(id).filter(|_| seen.download_hold.is_some()).map(|it| it.recent.clone());
@@ -160,7 +163,8 @@ impl Cluster for FluxView<'_> {
         let meta = graph::watched(self.cx, &output);
         let token = meta.as_ref().and_then(|it| it.annotation(names::TOKEN));
         release.has_open_request
-            || token.is_some_and(|token| !release.was_told(&signal::annotation(&output), token))
+            || token
+                .is_some_and(|token| !release.was_signalled(&signal::annotation(&output), token))
     }
 
     fn progress(&self, stack: &ObjectId) -> Option<Arc<Progress>> {

@@ -6,14 +6,14 @@ use std::time::Instant;
 use super::group::{Chart, Checks, ReleaseFacts};
 use super::kustomization::KustomizationState;
 use super::release::Release;
-use super::rest::{Check, Survey};
+use super::rest::{Check, WriterFacts};
 use super::source::SourceState;
 use super::writers::{self, Writer, Writers};
-use super::{Cluster, order, source, survey};
+use super::{Cluster, order, source, writer_facts};
 use crate::api::{ObjectId, flux};
 
 /// One stack of a group, as its releases see it.
-pub struct Feed<'a> {
+pub struct StackChange<'a> {
     pub id: &'a ObjectId,
     pub output: &'a ObjectId,
     /// These inputs differ from the last output's.
@@ -21,64 +21,71 @@ pub struct Feed<'a> {
     /// A commit changes its result.
     pub has_commit: bool,
     /// These releases have not been told of its output.
-    pub untold: Vec<ObjectId>,
+    pub unsignalled: Vec<ObjectId>,
 }
 
 /// Gives the facts that need no look at Flux, which is all there is for a group that does not wait.
-pub fn alone(feeds: &[Feed<'_>], release: &Release) -> ReleaseFacts {
+pub fn alone(stack_changes: &[StackChange<'_>], release: &Release) -> ReleaseFacts {
     let is_read =
-        |at: &usize| release.spec.values_from.iter().any(|it| it.names(feeds[*at].output));
-    let stacks: Vec<_> = (0..feeds.len())
-        .filter(|at| feeds[*at].output.namespace == release.id.namespace && is_read(at))
+        |at: &usize| release.spec.values_from.iter().any(|it| it.names(stack_changes[*at].output));
+    let stacks: Vec<_> = (0..stack_changes.len())
+        .filter(|at| stack_changes[*at].output.namespace == release.id.namespace && is_read(at))
         .collect();
     ReleaseFacts {
         applied_by: release.applied_by.clone(),
         is_paused: release.is_paused(),
         has_paused_edit: release.paused_edit().is_some(),
-        is_untold: stacks.iter().any(|at| feeds[*at].untold.contains(&release.id)),
+        is_unsignalled: stacks
+            .iter()
+            .any(|at| stack_changes[*at].unsignalled.contains(&release.id)),
         stacks,
         ..ReleaseFacts::default()
     }
 }
 
-/// Gives all facts of each release, and adds its writers and health checks to the survey.
+/// Gives all facts of each release, and adds its writers and health checks to `writer_facts`.
 pub fn releases(
     cluster: &impl Cluster,
-    feeds: &[Feed<'_>],
+    stack_changes: &[StackChange<'_>],
     releases: &[Arc<Release>],
-    survey: &mut Survey,
+    writer_facts: &mut WriterFacts,
 ) -> Vec<ReleaseFacts> {
-    let has_commit = feeds.iter().any(|it| it.has_commit);
+    let has_commit = stack_changes.iter().any(|it| it.has_commit);
     let followers = order::followers(cluster, releases);
-    survey.guarded.extend(followers.iter().map(|it| (it.id.clone(), it.applied_by.clone())));
+    writer_facts
+        .downstream
+        .extend(followers.iter().map(|it| (it.id.clone(), it.applied_by.clone())));
     let describe = |release: &Arc<Release>| {
-        let mut facts = alone(feeds, release);
+        let mut facts = alone(stack_changes, release);
         facts.may_pause = cluster.may_pause(release);
-        survey.add_release(cluster, release);
-        let chart = survey.add_chart(
+        writer_facts.add_release(cluster, release);
+        let chart = writer_facts.add_chart(
             cluster,
             release,
-            has_commit || facts.is_paused || survey::chart_moves(cluster, release),
+            has_commit || facts.is_paused || writer_facts::chart_moves(cluster, release),
         );
         facts.chart = chart.unwrap_or_default();
         facts.chart_is_ahead =
-            facts.chart != Chart::Same && survey.lacks_commit_of_chart(cluster, release);
+            facts.chart != Chart::Same && writer_facts.lacks_commit_of_chart(cluster, release);
         let started_at =
             facts.may_pause.then(|| add_checks(cluster, release, &mut facts)).flatten();
         if let Some(started_at) = started_at.filter(|_| facts.is_paused) {
             let may_be_skipped = facts.checks == Checks::Outdated
                 && !facts.has_paused_edit
                 && facts.chart == Chart::Same;
-            let checks = survey.check.into_iter().chain([Check { started_at, may_be_skipped }]);
-            survey.check = checks.min_by_key(|it| (it.may_be_skipped, it.started_at));
+            let checks =
+                writer_facts.check.into_iter().chain([Check { started_at, may_be_skipped }]);
+            writer_facts.check = checks.min_by_key(|it| (it.may_be_skipped, it.started_at));
         }
-        order::add_dependencies(cluster, feeds, releases, release, &mut facts);
+        order::add_dependencies(cluster, stack_changes, releases, release, &mut facts);
         facts
     };
     let facts: Vec<_> = releases.iter().map(describe).collect();
-    if survey.check.is_none() && !followers.is_empty() && facts.iter().any(|it| it.is_paused) {
-        let started_at = check_of_followers(cluster, survey, &followers);
-        survey.check = started_at.map(|started_at| Check { started_at, may_be_skipped: false });
+    if writer_facts.check.is_none() && !followers.is_empty() && facts.iter().any(|it| it.is_paused)
+    {
+        let started_at = check_of_followers(cluster, writer_facts, &followers);
+        writer_facts.check =
+            started_at.map(|started_at| Check { started_at, may_be_skipped: false });
     }
     facts
 }
@@ -87,10 +94,11 @@ pub fn releases(
 /// apply anything until that one is ready, and that one waits for the group.
 fn check_of_followers(
     cluster: &impl Cluster,
-    survey: &Survey,
+    writer_facts: &WriterFacts,
     followers: &[Arc<Release>],
 ) -> Option<Instant> {
-    let Writers { awaited, .. } = writers::find(cluster, &survey.objects, &[], &survey.guarded);
+    let Writers { awaited, .. } =
+        writers::find(cluster, &writer_facts.objects, &[], &writer_facts.downstream);
     let checks = |writer: &KustomizationState, release: &Release| {
         let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
         writer.checks(&release.id, release.applied_by.as_ref())
@@ -164,9 +172,12 @@ pub fn values_will_change(cluster: &impl Cluster, release: &Release, stacks: &[O
     let applier = release.applied_by.as_ref().and_then(|id| cluster.kustomization(id));
     // A run that repeats one whose checks have passed brings no new values.
     let is_new = applier.is_some_and(|it| {
-        Writer::of_kustomization(cluster, &it, None).has_more
-            || it.has_new_spec()
-            || it.applied != it.object.status.last_applied_revision
+        let status = &it.object.status;
+        // No check passes on a failed release, and a pause would make Helm try its values again.
+        let is_retry = release.failure.is_some() && status.last_attempted_revision == it.applied;
+        let is_unchecked = Writer::of_kustomization(cluster, &it, None).has_more
+            || it.applied != status.last_applied_revision;
+        it.has_new_spec() || (is_unchecked && !is_retry)
     });
     is_new && stacks.iter().any(|id| cluster.progress(id).is_some_and(|it| it.is_pending))
 }

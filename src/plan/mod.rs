@@ -22,8 +22,8 @@ pub mod settle;
 pub mod signal;
 pub mod source;
 pub mod status;
-pub mod survey;
 pub mod vanished;
+pub mod writer_facts;
 pub mod writers;
 
 use std::sync::Arc;
@@ -71,7 +71,7 @@ pub struct Hold {
 }
 
 impl Hold {
-    pub fn torn() -> Self {
+    pub fn inputs_changing() -> Self {
         let message =
             "waiting for the inputs to rest, since several change faster than they can be read";
         Self { reason: "InputsChanging", message: message.to_owned() }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use super::facts::Feed;
+use super::facts::StackChange;
 use super::group::{Checks, ReleaseFacts};
 use super::release::Release;
 use super::{Cluster, Hold, writers};
@@ -47,22 +47,25 @@ pub fn earlier(
 /// Flux's own `dependsOn`, of releases and of Kustomizations, would not order it.
 pub(super) fn add_dependencies(
     cluster: &impl Cluster,
-    feeds: &[Feed<'_>],
+    stack_changes: &[StackChange<'_>],
     group: &[Arc<Release>],
     release: &Release,
     facts: &mut ReleaseFacts,
 ) {
     // A Kustomization that has paused the release has passed its own dependencies.
-    let is_carried = facts.has_paused_edit || facts.checks != Checks::None;
-    let earlier = earlier(cluster, release, !is_carried);
+    let is_ordered_by_flux = facts.has_paused_edit || facts.checks != Checks::None;
+    let earlier = earlier(cluster, release, !is_ordered_by_flux);
 
-    let is_waiting = facts.is_paused || facts.is_untold;
+    let is_waiting = facts.is_paused || facts.is_unsignalled;
     // helm-controller does not wait for a release that has yet to begin. It does wait for one that has
     // failed, but once that is mended it would find the values that failed still in this one's output.
-    let has_news = |other: &Release, stack: &ObjectId, must_be_ready: bool| {
-        let is_member = feeds.iter().any(|it| it.id == stack);
+    let has_change = |other: &Release, stack: &ObjectId, must_be_ready: bool| {
+        let is_member = stack_changes.iter().any(|it| it.id == stack);
         let reads_change = (is_member && is_waiting)
-            || feeds.iter().flat_map(|it| it.changed).any(|input| cluster.reads(stack, input));
+            || stack_changes
+                .iter()
+                .flat_map(|it| it.changed)
+                .any(|input| cluster.reads(stack, input));
         if must_be_ready && !reads_change {
             return false;
         }
@@ -84,7 +87,7 @@ pub(super) fn add_dependencies(
             facts.dependencies.push((index, hold.clone()));
         }
         if facts.dependency_hold.is_none()
-            && cluster.stacks_of(&other).iter().any(|it| has_news(&other, it, must_be_ready))
+            && cluster.stacks_of(&other).iter().any(|it| has_change(&other, it, must_be_ready))
         {
             facts.dependency_hold = Some(hold);
         }

@@ -4,10 +4,11 @@ use std::collections::HashSet;
 use std::time::Instant;
 
 use super::group::{StackAction, StackFacts, Which, may_be_half_way};
-use super::rest::Rest;
+use super::rest::{Rest, WriterFacts};
 use super::vanished;
 use super::writers::Applied;
-use crate::api::ObjectId;
+use super::{Hold, set};
+use crate::api::{ObjectId, names};
 
 /// What came of the latest pass.
 #[derive(Clone, Default, PartialEq)]
@@ -29,6 +30,26 @@ pub struct Progress {
 }
 
 impl Progress {
+    /// Says why a group must wait for this set or stack. `ours` are the group's stacks and releases.
+    pub fn hold(
+        &self,
+        id: &ObjectId,
+        ours: &[&ObjectId],
+        writer_facts: &WriterFacts,
+        rest: &Rest,
+    ) -> Option<Hold> {
+        if id.kind != names::VALUE_STACK_SET {
+            let message =
+                format!("waiting for {id}, whose output this stack reads; look at its status");
+            return self.is_stuck.then_some(Hold { reason: "WaitingForStack", message });
+        }
+        let is_read = |id: &ObjectId| writer_facts.sources.iter().any(|it| it.id == *id);
+        let is_related =
+            !rest.applied_sources.is_empty() || self.revisions.iter().any(|(id, _)| is_read(id));
+        let is_behind = self.is_stuck || ours.iter().any(|it| self.behind.contains(it));
+        (is_related && is_behind).then(|| set::stack_hold(id))
+    }
+
     /// `newest` has the revisions and the objects of the stack's newest result, and its time of apply.
     pub fn after(action: &StackAction, stack: &StackFacts, rest: &Rest, mut newest: Self) -> Self {
         // Those who come after it do not wait for a wave.

@@ -100,7 +100,7 @@ impl Release {
         self.has_paused_edit().then_some(self.edited_at)
     }
 
-    pub fn was_told(&self, annotation: &str, token: &str) -> bool {
+    pub fn was_signalled(&self, annotation: &str, token: &str) -> bool {
         self.signals.iter().any(|told| told.0 == annotation && told.1 == token)
     }
 

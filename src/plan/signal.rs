@@ -21,9 +21,9 @@ pub fn annotation(output: &ObjectId) -> String {
 
 /// Gives the annotations that wake a HelmRelease and record each output's token, in one write.
 /// Sending them twice changes nothing more.
-pub fn release_annotations(untold: &[(String, String)]) -> Vec<(&str, &str)> {
-    let request = untold.last().map(|(_, token)| (names::REQUESTED_AT, token.as_str()));
-    untold
+pub fn release_annotations(unsignalled: &[(String, String)]) -> Vec<(&str, &str)> {
+    let request = unsignalled.last().map(|(_, token)| (names::REQUESTED_AT, token.as_str()));
+    unsignalled
         .iter()
         .map(|(annotation, token)| (annotation.as_str(), token.as_str()))
         .chain(request)

@@ -160,12 +160,12 @@ pub struct Writers {
     pub stuck: Vec<Writer>,
 }
 
-/// `guarded` are the objects whose health may need the change, each with the Kustomization that applies it.
+/// `downstream` are the objects whose health may need the change, each with the Kustomization that applies it.
 pub fn find(
     flux: &impl Flux,
     objects: &[Applied],
     producers: &[Producer],
-    guarded: &[(ObjectId, Option<ObjectId>)],
+    downstream: &[(ObjectId, Option<ObjectId>)],
 ) -> Writers {
     let mut found: HashMap<ObjectId, (Arc<KustomizationState>, Applied)> = HashMap::new();
     let mut unvisited = objects.to_vec();
@@ -201,7 +201,7 @@ pub fn find(
     }
     let has_dependencies =
         found.values().any(|(state, _)| !state.object.spec.depends_on.is_empty());
-    let dependent = if has_dependencies { dependents(flux, guarded) } else { HashSet::new() };
+    let dependent = if has_dependencies { dependents(flux, downstream) } else { HashSet::new() };
     let mut found: Vec<_> = found.into_values().collect();
     found.sort_by(|a, b| a.0.id.cmp(&b.0.id));
     let mut writers = Writers::default();
@@ -219,11 +219,11 @@ pub fn find(
     writers
 }
 
-/// Gives the Kustomizations that apply nothing until the `guarded` objects are healthy.
-fn dependents(flux: &impl Flux, guarded: &[(ObjectId, Option<ObjectId>)]) -> HashSet<ObjectId> {
+/// Gives the Kustomizations that apply nothing until the `downstream` objects are healthy.
+fn dependents(flux: &impl Flux, downstream: &[(ObjectId, Option<ObjectId>)]) -> HashSet<ObjectId> {
     let all = flux.waiting_kustomizations();
     let (mut unready, mut dependent, mut unvisited) =
-        (HashSet::new(), HashSet::new(), guarded.to_vec());
+        (HashSet::new(), HashSet::new(), downstream.to_vec());
     while let Some((id, applied_by)) = unvisited.pop() {
         for state in &all {
             let mut dependencies = state.object.spec.depends_on.iter();

@@ -160,7 +160,7 @@ fn judge(
         let own = ready.map(|it| format!("; it says {}", quote(it))).unwrap_or_default();
         return (State::Unknown, format!("may or may not run this output: the stack {why}{own}"));
     };
-    if !release.was_told(&signal::annotation(output), token) {
+    if !release.was_signalled(&signal::annotation(output), token) {
         return (State::Pending, "has not been told of this output".into());
     }
     let Some(ready) = ready.filter(|it| !release.has_open_request || it.status == "Unknown") else {

@@ -71,7 +71,7 @@ pub struct Seen {
     /// A newer artifact is on its way, and was not waited for any longer.
     pub download_hold: Option<Hold>,
     /// Several inputs changed while they were being read, so the result may mix two moments.
-    pub is_torn: bool,
+    pub is_inconsistent: bool,
     /// Each of these tells of a source that fails and still serves its old artifact.
     pub stale: Vec<String>,
     pub answers: Option<Arc<Inputs>>,

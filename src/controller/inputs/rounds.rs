@@ -59,9 +59,9 @@ impl Reader<'_> {
             let options = ReadOptions { account: self.options.account, ..ReadOptions::default() };
             let again = Reader::new(self.cx, self.who, Instant::now(), options);
             let confirmed = Box::pin(again.confirm_all(inputs.keys().cloned().collect())).await;
-            self.seen.lock().is_torn |= !confirmed;
+            self.seen.lock().is_inconsistent |= !confirmed;
         }
-        self.seen.lock().is_torn |= changed() > 1;
+        self.seen.lock().is_inconsistent |= changed() > 1;
     }
 
     /// Returns whether the API server answered for every need.

@@ -22,7 +22,7 @@ pub async fn run(cx: &Context) {
     let (rollouts, mut pace) = (&cx.rollouts, Pace::new(cx));
     loop {
         let as_of = Instant::now();
-        let (reach, kinds) = survey(cx);
+        let (reach, kinds) = writer_facts(cx);
         let is_blind = !rollouts.foreign.lock().is_empty();
         let is_current =
             rollouts.ledger.lock().census().is_some_and(|it| {
@@ -55,7 +55,7 @@ pub async fn run(cx: &Context) {
 }
 
 /// Gives each channel's reach, and the kinds of the objects that Kustomizations apply for the stacks.
-fn survey(cx: &Context) -> (HashMap<ObjectId, Reach>, BTreeSet<&'static str>) {
+fn writer_facts(cx: &Context) -> (HashMap<ObjectId, Reach>, BTreeSet<&'static str>) {
     let (mut ids, mut kinds) = (HashSet::new(), BTreeSet::new());
     for (_, track) in cx.rollouts.ledger.lock().tracks() {
         ids.extend(track.channels().cloned());

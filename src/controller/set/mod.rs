@@ -157,7 +157,7 @@ async fn converge(
         set.reporter().inform(reason, format!("wrote {writes} of the set's objects"));
     }
     let mut strays = prune::strays(set, &state.inventory, rows, &failed);
-    let pruned = match &expansion.verdict {
+    let pruned = match &expansion.outcome {
         Ok(None) => {
             state
                 .pruner

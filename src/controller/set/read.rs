@@ -16,7 +16,7 @@ use crate::controller::runner::Interrupt;
 use crate::controller::workers;
 use crate::memory::Charge;
 use crate::plan::Hold;
-use crate::plan::rest::{EditCommits, ReadSource, Rest, Survey};
+use crate::plan::rest::{EditCommits, ReadSource, Rest, WriterFacts};
 use crate::plan::source::Record;
 use crate::plan::vanished::RemovalTimer;
 use crate::plan::writers::Applied;
@@ -29,7 +29,7 @@ pub struct Expansion {
     pub changed_at: Instant,
     pub as_of: Instant,
     /// A hold comes with its end, if it has one.
-    pub verdict: Result<Option<(Hold, Option<Instant>)>, Failure>,
+    pub outcome: Result<Option<(Hold, Option<Instant>)>, Failure>,
     /// Whether the last rows are from this expansion.
     pub has_rows: bool,
     /// The last rows are right for these revisions. One is empty if they are right for none.
@@ -109,11 +109,11 @@ impl Rows {
         if has_rows && changes {
             self.published = Vec::from_iter(seen.artifacts);
         }
-        let verdict = failure.filter(|_| hold.is_none()).map_or(Ok(hold), Err);
+        let outcome = failure.filter(|_| hold.is_none()).map_or(Ok(hold), Err);
         Ok(Expansion {
             changed_at: set.wakes.changed_at,
             as_of: set.as_of,
-            verdict,
+            outcome,
             has_rows,
             revisions,
             sources,
@@ -138,8 +138,11 @@ impl Rows {
         let changes =
             !seen.artifacts.is_empty() && would_change(set, inventory, rows.as_deref()).await;
         let waits = set.object.spec.wait_for_kustomization.unwrap_or(true) && !set.is_forced;
-        let rest =
-            if changes && waits { self.rest(set, &seen, &rows).await? } else { Rest::unguarded() };
+        let rest = if changes && waits {
+            self.rest(set, &seen, &rows).await?
+        } else {
+            Rest::without_writers()
+        };
         if rest.applied_at > Some(set.as_of) {
             set.cx.index.wake(&set.id, Wake::Input);
             return Err(Interrupt::Wait(None));
@@ -152,8 +155,13 @@ impl Rows {
                 _ => may_apply = false,
             }
         }
-        if seen.is_torn {
-            return Ok(InStep { rows: Ok(None), hold: Some(Hold::torn()), seen, changes });
+        if seen.is_inconsistent {
+            return Ok(InStep {
+                rows: Ok(None),
+                hold: Some(Hold::inputs_changing()),
+                seen,
+                changes,
+            });
         }
         Ok(InStep { rows: if may_apply { rows.map(Some) } else { Ok(None) }, hold, seen, changes })
     }
@@ -177,14 +185,14 @@ impl Rows {
                 ..view.read_source(id, newest, seen)
             }
         };
-        let survey = Survey {
+        let writer_facts = WriterFacts {
             home: set.id.namespace.clone(),
             sources: seen.artifacts.iter().map(source).collect(),
             objects: own.into_iter().chain(read).collect(),
-            guarded: guarded(set, rows),
-            ..Survey::default()
+            downstream: downstream(set, rows),
+            ..WriterFacts::default()
         };
-        view.rest(&survey, &mut self.edit_commits, set.as_of).await
+        view.rest(&writer_facts, &mut self.edit_commits, set.as_of).await
     }
 
     async fn read(
@@ -297,7 +305,7 @@ async fn check_kinds(set: &Set<'_>) -> Result<(), Failure> {
 }
 
 /// Gives what these rows may mend: their objects, and the releases that take values from them.
-fn guarded(set: &Set<'_>, rows: &Expanded) -> Vec<(ObjectId, Option<ObjectId>)> {
+fn downstream(set: &Set<'_>, rows: &Expanded) -> Vec<(ObjectId, Option<ObjectId>)> {
     let made = || rows.iter().flat_map(|rows| objects(rows));
     let releases = made().flat_map(|object| set.cx.watches.releases.consumers(&object.output_id));
     releases

@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use futures::{StreamExt, stream};
 
-use super::member::{CONCURRENT_MEMBERS, Carried, Group, Member, StackState, Verdict};
+use super::member::{CONCURRENT_MEMBERS, Decision, Group, Member, StackState, Waiters};
 use super::output::Written;
 use super::{report, signals};
 use crate::api::{Failure, Reason};
@@ -39,14 +39,8 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
         writes.push(write(member, action, facts, &observed.rest));
     }
     let decided = all(writes).await;
-    // If only some of a release's outputs could be written, it must not see those yet.
-    for (facts, action) in observed.releases.iter().zip(&mut actions.releases) {
-        let has_failed = |at: &usize| {
-            decided[*at].is_err() && matches!(actions.stacks[*at], StackAction::Publish(..))
-        };
-        if facts.stacks.iter().any(has_failed) && *action == ReleaseAction::Signal {
-            *action = ReleaseAction::Withhold;
-        }
+    for (index, _) in decided.iter().enumerate().filter(|(_, it)| it.is_err()) {
+        actions.note_failed_write(index, &observed.releases);
     }
 
     let to_signal = group
@@ -78,7 +72,7 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
     if !is_waiting {
         cx.index.stop_waiting(&own.id);
     }
-    carry_others(group, is_waiting);
+    note_waiters(group, is_waiting);
     for (index, decided) in decided.into_iter().enumerate() {
         let is_concerned = index == group.own || group.members[index].is_changing();
         if is_concerned {
@@ -93,21 +87,22 @@ pub async fn act(group: &mut Group<'_>, observed: &Observed, mut actions: Action
     }
 }
 
-fn carry_others(group: &mut Group<'_>, is_waiting: bool) {
+fn note_waiters(group: &mut Group<'_>, is_waiting: bool) {
     let (own, index) = (&group.own().stack.id, group.own().stack.cx.index.clone());
     let others = group.members.iter().filter(|it| it.stack.id != *own && it.is_changing());
     let stacks: BTreeSet<_> = others.map(|it| it.stack.id.clone()).collect();
-    let carried = &mut group.members[group.own].state.carried;
-    carried.iter_mut().for_each(|earlier| earlier.stacks.retain(|it| !stacks.contains(it)));
-    *carried = is_waiting.then(|| Carried { stacks, index });
+    let waiters = &mut group.members[group.own].state.waiters;
+    waiters.iter_mut().for_each(|earlier| earlier.stacks.retain(|it| !stacks.contains(it)));
+    *waiters = is_waiting.then(|| Waiters { stacks, index });
 }
 
 /// Nothing can be decided yet. The pass's own output is still kept at its last published bytes.
 pub async fn stop(group: &mut Group<'_>, interrupt: Interrupt) {
     let member = &mut group.members[group.own];
     let (decided, is_repaired) = repair(member, Err(interrupt)).await;
-    let untold: Vec<_> = member.untold().filter(|_| is_repaired).cloned().collect();
-    let signalling: Vec<_> = untold.iter().map(|release| signal(group, release, false)).collect();
+    let unsignalled: Vec<_> = member.unsignalled().filter(|_| is_repaired).cloned().collect();
+    let signalling: Vec<_> =
+        unsignalled.iter().map(|release| signal(group, release, false)).collect();
     let signal_failure = all(signalling).await.into_iter().find_map(Result::err);
     let consumers = group.own().stack.consumers.clone();
     conclude(&mut group.members[group.own], &consumers, decided, None, signal_failure);
@@ -173,12 +168,12 @@ async fn signal(group: &Group<'_>, release: &Consumer, may_resume: bool) -> Resu
     let stack = &group.own().stack;
     let members =
         group.members.iter().filter(|it| release.inputs().any(|input| input == it.stack.output));
-    let news: Vec<_> = members.filter_map(|member| member.news_for(release)).collect();
+    let signals: Vec<_> = members.filter_map(|member| member.signal_for(release)).collect();
     // A stack that does not wait for Flux leaves the pause to those that do.
     let resumes = may_resume
         && release.is_paused()
         && (group.waits() || graph::stacks_of(stack.cx, release).is_empty());
-    signals::signal(stack, release, &news, resumes).await
+    signals::signal(stack, release, &signals, resumes).await
 }
 
 /// Tells the webhook, and the stacks that come after this one, how far it has got.
@@ -221,13 +216,13 @@ fn conclude(
     // The patches have changed the releases.
     let current = |seen: &Consumer| stack.cx.watches.releases.store.get(&seen.id);
     stack.consumers = stack.consumers.iter().filter_map(current).collect();
-    let untold = member.untold().map(|it| it.id.clone());
-    let untold = untold.filter(|id| considered.iter().any(|it| it.id == *id)).collect();
-    member.state.verdict = Some(Verdict {
+    let unsignalled = member.unsignalled().map(|it| it.id.clone());
+    let unsignalled = unsignalled.filter(|id| considered.iter().any(|it| it.id == *id)).collect();
+    member.state.decision = Some(Decision {
         changed_at: member.stack.wakes.changed_at,
         due,
         decided,
         signal_failure,
-        untold,
+        unsignalled,
     });
 }

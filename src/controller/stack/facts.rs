@@ -5,18 +5,17 @@ use std::time::Instant;
 use futures::{StreamExt, stream};
 
 use super::member::{CONCURRENT_MEMBERS, Group, Member, StackState};
-use super::survey::Surveyor;
+use super::writer_facts::WriterFactsBuilder;
 use crate::api::flux::Artifact;
-use crate::api::{Failure, ObjectId, Reason, names};
+use crate::api::{Failure, ObjectId, Reason};
 use crate::controller::flux::FluxView;
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
 use crate::controller::webhook::WebhookState;
-use crate::plan::facts::{self, Feed};
+use crate::plan::facts::{self, StackChange};
 use crate::plan::group::{Candidate, Observed, ReleaseFacts, StackFacts};
-use crate::plan::progress::Progress;
 use crate::plan::rest::Rest;
-use crate::plan::{Cluster, Hold, set};
+use crate::plan::{Cluster, Hold};
 
 pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Observed, Interrupt> {
     let unread = group.members.iter().filter(|it| it.newest.candidate.is_none());
@@ -26,17 +25,17 @@ pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Obser
     let cx = group.own().stack.cx;
     let is_forced = group.members.iter().any(Member::is_forced);
     let is_active = !group.releases.is_empty() || group.members.iter().any(Member::is_changing);
-    let writing = if is_active && group.waits() && !is_forced {
+    let writers = if is_active && group.waits() && !is_forced {
         ask_writers(flux, group).await?
     } else {
-        let feeds = feeds(group);
-        let releases = group.releases.iter().map(|it| facts::alone(&feeds, it)).collect();
-        Writing { rest: Rest::unguarded(), releases, ..Writing::default() }
+        let stack_changes = stack_changes(group);
+        let releases = group.releases.iter().map(|it| facts::alone(&stack_changes, it)).collect();
+        GroupWriters { rest: Rest::without_writers(), releases, ..GroupWriters::default() }
     };
-    if let Some(pins) = &writing.rest.pins {
+    if let Some(pins) = &writers.rest.pins {
         let mut readings = Vec::new();
         for member in &mut group.members {
-            readings.push(read_pinned(member, pins, &writing.rest.object_pins));
+            readings.push(read_pinned(member, pins, &writers.rest.object_pins));
         }
         let outcomes: Vec<_> =
             stream::iter(readings).buffer_unordered(CONCURRENT_MEMBERS).collect().await;
@@ -44,17 +43,17 @@ pub async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Obser
     }
     Ok(Observed {
         as_of: group.as_of,
-        stacks: group.members.iter().map(|member| stack_facts(flux, member, &writing)).collect(),
-        releases: writing.releases,
-        has_edits: writing.has_edits,
-        rest: writing.rest,
+        stacks: group.members.iter().map(|member| stack_facts(flux, member, &writers)).collect(),
+        releases: writers.releases,
+        has_edits: writers.has_edits,
+        rest: writers.rest,
         webhook_works: cx.webhook.state() == WebhookState::Reachable,
     })
 }
 
 /// How a group's writers stand.
 #[derive(Default)]
-struct Writing {
+struct GroupWriters {
     rest: Rest,
     releases: Vec<ReleaseFacts>,
     has_edits: bool,
@@ -62,7 +61,10 @@ struct Writing {
     producer_hold: Option<Hold>,
 }
 
-async fn ask_writers(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Writing, Interrupt> {
+async fn ask_writers(
+    flux: &FluxView<'_>,
+    group: &mut Group<'_>,
+) -> Result<GroupWriters, Interrupt> {
     // A Kustomization may have edited any member, so each must be as new as its inputs.
     for member in group.members.iter().filter(|it| {
         group.members.len() > 1
@@ -72,26 +74,25 @@ async fn ask_writers(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Writi
         member.stack.confirm().await?;
     }
     let mut commits = std::mem::take(&mut group.members[0].state.edit_commits);
-    let Surveyor { mut survey, producers, .. } = Surveyor::survey(flux, group).await?;
-    let releases = facts::releases(flux, &feeds(group), &group.releases, &mut survey);
-    let mut rest = flux.rest(&survey, &mut commits, group.as_of).await?;
+    let WriterFactsBuilder { mut writer_facts, producers, .. } =
+        WriterFactsBuilder::build(flux, group).await?;
+    let releases = facts::releases(flux, &stack_changes(group), &group.releases, &mut writer_facts);
+    let mut rest = flux.rest(&writer_facts, &mut commits, group.as_of).await?;
     let arrivals = group
         .members
         .iter()
         .flat_map(|it| it.newest.seen.artifacts.values())
         .map(|it| it.arrived_at);
     let horizon = arrivals.max().max(rest.applied_at);
-    let is_related = |progress: &Progress| {
-        !rest.vouched.is_empty()
-            || progress.revisions.iter().any(|(id, _)| survey.sources.iter().any(|it| it.id == *id))
-    };
-    let mut writing = Writing {
+    let members = group.members.iter().map(|it| &it.stack.id);
+    let ours = Vec::from_iter(members.chain(group.releases.iter().map(|it| &it.id)));
+    let mut writers = GroupWriters {
         releases,
-        has_edits: survey.has_edits(),
+        has_edits: writer_facts.has_edits(),
         producer_hold: producers
             .iter()
-            .find_map(|(id, it)| producer_hold(group, id, it, is_related(it))),
-        ..Writing::default()
+            .find_map(|(id, it)| it.hold(id, &ours, &writer_facts, &rest)),
+        ..GroupWriters::default()
     };
     let cx = group.own().stack.cx;
     for (id, progress) in
@@ -101,44 +102,25 @@ async fn ask_writers(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Writi
         if cx.watches.progress.as_of(id) < horizon && !flux.awaits_pass(id) {
             cx.index.wake(id, Wake::Input);
         }
-        writing.producer_is_busy |=
+        writers.producer_is_busy |=
             flux.awaits_pass(id) || cx.watches.progress.get(id).as_ref() != Some(progress);
     }
     rest.applied_at =
         producers.iter().map(|(_, it)| it.applied_at).fold(rest.applied_at, Option::max);
     group.members[0].state.edit_commits = commits;
-    Ok(Writing { rest, ..writing })
+    Ok(GroupWriters { rest, ..writers })
 }
 
-fn producer_hold(
-    group: &Group<'_>,
-    id: &ObjectId,
-    progress: &Progress,
-    is_related: bool,
-) -> Option<Hold> {
-    if id.kind == names::VALUE_STACK_SET {
-        let mut ours = group
-            .members
-            .iter()
-            .map(|it| &it.stack.id)
-            .chain(group.releases.iter().map(|it| &it.id));
-        return (is_related && (progress.is_stuck || ours.any(|it| progress.behind.contains(it))))
-            .then(|| set::stack_hold(id));
-    }
-    let message = format!("waiting for {id}, whose output this stack reads; look at its status");
-    progress.is_stuck.then_some(Hold { reason: "WaitingForStack", message })
-}
-
-fn feeds<'a>(group: &'a Group<'_>) -> Vec<Feed<'a>> {
-    let feed = |member: &'a Member<'_>| Feed {
+fn stack_changes<'a>(group: &'a Group<'_>) -> Vec<StackChange<'a>> {
+    let describe = |member: &'a Member<'_>| StackChange {
         id: &member.stack.id,
         output: &member.stack.output,
         changed: &member.newest.changed,
         has_commit: member.is_changing()
             && !matches!(&member.newest.candidate, Some(Ok(it)) if it.is_by_hand),
-        untold: member.untold().map(|it| it.id.clone()).collect(),
+        unsignalled: member.unsignalled().map(|it| it.id.clone()).collect(),
     };
-    group.members.iter().map(feed).collect()
+    group.members.iter().map(describe).collect()
 }
 
 /// Renders the member again if it reads a pinned source, and gets ready to write.
@@ -169,7 +151,7 @@ async fn read_pinned(
     Ok(())
 }
 
-fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writing: &Writing) -> StackFacts {
+fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writers: &GroupWriters) -> StackFacts {
     let (stack, newest) = (&member.stack, &member.newest);
     let result = newest
         .candidate
@@ -186,7 +168,7 @@ fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writing: &Writing) -> S
                     == newest.rendered.as_ref().map(|it| &it.digest);
                 result.map(|candidate| Candidate { is_newest, ..candidate })
             }),
-        None => writing.rest.pins.as_ref().map(|_| result.clone()),
+        None => writers.rest.pins.as_ref().map(|_| result.clone()),
     };
     StackFacts {
         id: stack.id.clone(),
@@ -195,11 +177,12 @@ fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writing: &Writing) -> S
         unsettled: stack.latest_wakes().unsettled,
         is_forced: member.is_forced(),
         has_earlier_output: member.state.output.has_earlier(),
-        upstream_is_busy: writing.producer_is_busy
+        upstream_is_busy: writers.producer_is_busy
             || newest.upstream.iter().any(|id| flux.awaits_pass(id)),
         upstream_is_pending: newest.upstream_is_pending,
-        upstream_hold: writing.producer_hold.clone(),
-        is_torn: newest.seen.is_torn || member.pinned.as_ref().is_some_and(|it| it.seen.is_torn),
+        upstream_hold: writers.producer_hold.clone(),
+        is_inconsistent: newest.seen.is_inconsistent
+            || member.pinned.as_ref().is_some_and(|it| it.seen.is_inconsistent),
         download_hold: newest.seen.download_hold.clone(),
         newest: result,
         pinned,

@@ -22,7 +22,7 @@ use crate::controller::runner::Interrupt;
 use crate::controller::watches::Consumer;
 use crate::plan::group::{Timers, may_be_half_way};
 use crate::plan::rest::EditCommits;
-use crate::plan::{Force, Hold, survey};
+use crate::plan::{Force, Hold, writer_facts};
 
 pub const CONCURRENT_MEMBERS: usize = 16;
 
@@ -37,31 +37,31 @@ pub struct StackState {
     pub output: Output,
     pub triggers: Triggers,
     pub status: StatusWriter,
-    pub verdict: Option<Verdict>,
-    pub carried: Option<Carried>,
+    pub decision: Option<Decision>,
+    pub waiters: Option<Waiters>,
 }
 
-/// These stacks wait on the verdict of another's pass, and follow no writer themselves. So they are
+/// These stacks wait on the decision of another's pass, and follow no writer themselves. So they are
 /// woken when that stack stops deciding for them.
-pub struct Carried {
+pub struct Waiters {
     pub stacks: BTreeSet<ObjectId>,
     pub index: Arc<Index>,
 }
 
-impl Drop for Carried {
+impl Drop for Waiters {
     fn drop(&mut self) {
         self.stacks.iter().for_each(|stack| self.index.wake(stack, Wake::Input));
     }
 }
 
 /// What was decided for the change at `changed_at`. It stands until `due`, or until the output changes.
-pub struct Verdict {
+pub struct Decision {
     pub changed_at: Instant,
     pub due: Option<Instant>,
     pub decided: Result<Option<Hold>, Interrupt>,
     pub signal_failure: Option<Failure>,
-    /// These releases were not told of the output, and the verdict accounts for that.
-    pub untold: Vec<ObjectId>,
+    /// These releases were not told of the output, and the decision accounts for that.
+    pub unsignalled: Vec<ObjectId>,
 }
 
 pub struct Member<'a> {
@@ -96,31 +96,33 @@ impl<'a> Member<'a> {
     }
 
     /// Gives the annotation and the token of which a release has yet to be told.
-    pub fn news_for(&self, release: &Consumer) -> Option<(String, String)> {
-        signals::news(&self.stack, self.state.output.token(&self.stack)?, release)
+    pub fn signal_for(&self, release: &Consumer) -> Option<(String, String)> {
+        signals::pending(&self.stack, self.state.output.token(&self.stack)?, release)
     }
 
-    pub fn untold(&self) -> impl Iterator<Item = &Consumer> {
-        self.stack.consumers.iter().filter(|release| self.news_for(release).is_some())
+    pub fn unsignalled(&self) -> impl Iterator<Item = &Consumer> {
+        self.stack.consumers.iter().filter(|release| self.signal_for(release).is_some())
     }
 
     /// Most passes follow valfold's own writes, or a release's, and need no rendering.
-    pub fn verdict_stands(&mut self) -> bool {
+    pub fn decision_stands(&mut self) -> bool {
         // The stack was read after the wakes, and may hold an edit or a request that they lack.
         let changed_at = self.stack.latest_wakes().changed_at;
-        let Some(verdict) = self.state.verdict.as_ref().filter(|it| it.changed_at == changed_at)
+        let Some(decision) = self.state.decision.as_ref().filter(|it| it.changed_at == changed_at)
         else {
             return false;
         };
         let output = &self.state.output;
         let is_intact = output.is_as_remembered(&self.stack)
-            && !(matches!(verdict.decided, Ok(None)) && output.needs_upkeep(&self.stack));
-        let is_due = verdict.due.is_some_and(|due| due <= Instant::now());
+            && !(matches!(decision.decided, Ok(None)) && output.needs_upkeep(&self.stack));
+        let is_due = decision.due.is_some_and(|due| due <= Instant::now());
         // After a mere wait, the reads that other stacks have made since the change are still good.
-        if !is_intact || (is_due && !matches!(verdict.decided, Err(Interrupt::Wait(_)))) {
+        if !is_intact || (is_due && !matches!(decision.decided, Err(Interrupt::Wait(_)))) {
             self.stack.as_of = Instant::now();
         }
-        is_intact && !is_due && self.untold().all(|release| verdict.untold.contains(&release.id))
+        is_intact
+            && !is_due
+            && self.unsignalled().all(|release| decision.unsignalled.contains(&release.id))
     }
 
     /// Whether it has, or a stack that it is built on has, something new for its releases.
@@ -161,8 +163,9 @@ impl<'a> Group<'a> {
         let is_damaged = stack.state.output.token(&stack.stack).is_none();
         let waiting = stack.stack.consumers.iter().filter(|it| {
             is_damaged
-                || stack.news_for(it).is_some()
-                || ((it.is_paused() || survey::chart_moves(&flux, it)) && leads(&stack.stack, it))
+                || stack.signal_for(it).is_some()
+                || ((it.is_paused() || writer_facts::chart_moves(&flux, it))
+                    && leads(&stack.stack, it))
         });
         let releases: BTreeMap<_, _> =
             changing.chain(waiting).map(|it| (it.id.clone(), it.clone())).collect();

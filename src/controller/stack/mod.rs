@@ -10,8 +10,8 @@ mod output;
 mod reading;
 mod report;
 mod signals;
-mod survey;
 mod waves;
+mod writer_facts;
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -26,7 +26,7 @@ use crate::plan::group::{self, Observed, Plan};
 use crate::plan::progress::Progress;
 use current::Stack;
 use last_outputs::LastOutputs;
-use member::{Group, Member, StackState, Verdict};
+use member::{Decision, Group, Member, StackState};
 
 pub struct Stacks {
     cx: Arc<Context>,
@@ -45,7 +45,7 @@ impl Reconciler for Stacks {
         if own.stack.problem.is_some() || own.stack.object.spec.suspend {
             return report_only(own).await;
         }
-        if !own.verdict_stands() {
+        if !own.decision_stands() {
             let Some(decided) = Box::pin(self.converge(own)).await else {
                 return Outcome::Waiting(None);
             };
@@ -61,7 +61,7 @@ impl Stacks {
         Self { cx: cx.clone(), states: PerObject::default(), last_outputs }
     }
 
-    /// Takes the stack's group from its inputs to its releases, and leaves a verdict with each stack.
+    /// Takes the stack's group from its inputs to its releases, and leaves a decision with each stack.
     async fn converge<'a>(&'a self, own: Member<'a>) -> Option<Member<'a>> {
         let id = own.stack.id.clone();
         let mut group = self.read_group(own).await?;
@@ -125,11 +125,12 @@ async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Observed,
 /// Sets off the triggers, and writes the status.
 async fn follow_up(mut own: Member<'_>, attempt: &Attempt) -> Outcome {
     let Member { stack, state, .. } = &mut own;
-    let StackState { verdict: Some(verdict), output, triggers, status, reading, .. } = &mut **state
+    let StackState { decision: Some(decision), output, triggers, status, reading, .. } =
+        &mut **state
     else {
         return Outcome::Waiting(None);
     };
-    let Verdict { decided, due, signal_failure, .. } = verdict;
+    let Decision { decided, due, signal_failure, .. } = decision;
     let (mut due, mut followed) = (*due, signal_failure.clone().map_or(Ok(()), Err));
     status.note_signal(stack, signal_failure.as_ref());
     let is_lasting = match decided {
@@ -138,7 +139,7 @@ async fn follow_up(mut own: Member<'_>, attempt: &Attempt) -> Outcome {
         Err(Interrupt::Wait(_)) => false,
     };
     if is_lasting {
-        let triggered = triggers.trigger(stack, output.token(stack), status.has_news()).await;
+        let triggered = triggers.trigger(stack, output.token(stack), status.has_unreported()).await;
         stack.handled();
         let reported = status.report(stack, decided, output, reading.stale(), &triggered).await;
         due = due.into_iter().chain(reported.clone().ok().flatten()).min();
@@ -154,7 +155,7 @@ async fn follow_up(mut own: Member<'_>, attempt: &Attempt) -> Outcome {
 
 /// A stack that is suspended, or whose spec cannot be read, writes only its status.
 async fn report_only(Member { stack, mut state, .. }: Member<'_>) -> Outcome {
-    (state.verdict, state.carried) = (None, None);
+    (state.decision, state.waiters) = (None, None);
     state.reading = Default::default();
     if stack.object.spec.suspend {
         // Forget the last output, so that resuming does not "repair" an edit made by hand.

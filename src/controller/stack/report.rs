@@ -27,7 +27,7 @@ pub struct StatusWriter {
 }
 
 impl StatusWriter {
-    pub fn has_news(&self) -> bool {
+    pub fn has_unreported(&self) -> bool {
         self.unreported.is_some()
     }
 

@@ -11,30 +11,30 @@ use crate::plan::signal;
 
 /// Gives the annotation and the token of which a release has yet to be told. This compares two
 /// stored values, so a crash loses no signal.
-pub fn news(stack: &Stack<'_>, token: &str, release: &Release) -> Option<(String, String)> {
+pub fn pending(stack: &Stack<'_>, token: &str, release: &Release) -> Option<(String, String)> {
     let annotation = signal::annotation(&stack.output);
-    (stack.object.spec.signals() && !release.was_told(&annotation, token))
+    (stack.object.spec.signals() && !release.was_signalled(&annotation, token))
         .then(|| (annotation, token.to_owned()))
 }
 
-/// Tells a release of all its `news` in one patch, which also ends its pause if it `resumes`.
+/// Tells a release of all its `signals` in one patch, which also ends its pause if it `resumes`.
 pub async fn signal(
     stack: &Stack<'_>,
     release: &Release,
-    news: &[(String, String)],
+    signals: &[(String, String)],
     resumes: bool,
 ) -> Result<(), Failure> {
-    let (cx, annotations) = (stack.cx, signal::release_annotations(news));
+    let (cx, annotations) = (stack.cx, signal::release_annotations(signals));
     if resumes {
         pauses::resume(cx, release, &annotations).await?;
-    } else if !news.is_empty() {
+    } else if !signals.is_empty() {
         cx.check_lease()?;
         if let Err(error) = pauses::annotate(cx, release, &annotations).await {
             let reason = if error.is_refusal() { Reason::TriggerFailed } else { Reason::ApiFailed };
             return Err(Failure::new(reason, format!("cannot wake {}: {error}", release.id)));
         }
     }
-    if !news.is_empty() {
+    if !signals.is_empty() {
         cx.metrics.signalled(&release.id.namespace);
     }
     Ok(())
@@ -47,19 +47,19 @@ pub struct Triggers {
 }
 
 impl Triggers {
-    /// Returns the token that all triggers now know of. `has_news` says whether a publish is still to be reported.
+    /// Returns the token that all triggers now know of. `has_unreported` says whether a publish is still to be reported.
     pub async fn trigger<'t>(
         &mut self,
         stack: &Stack<'_>,
         token: Option<&'t str>,
-        has_news: bool,
+        has_unreported: bool,
     ) -> Result<Option<&'t str>, Failure> {
         let Some(token) = token else { return Ok(None) };
         let spec = &stack.object.spec;
         let is_known = match &stack.object.status.output {
             Some(recorded) => recorded.triggered.as_deref() == Some(token),
             // With no status to record it in, every pass would trigger again.
-            None => !has_news,
+            None => !has_unreported,
         };
         if is_known || spec.triggers.is_empty() {
             return Ok(Some(token));

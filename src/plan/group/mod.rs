@@ -44,7 +44,7 @@ pub struct StackFacts {
     /// A stack or a set that it is built on cannot deliver.
     pub upstream_hold: Option<Hold>,
     /// Several inputs changed while they were being read, so the results may mix two moments.
-    pub is_torn: bool,
+    pub is_inconsistent: bool,
     /// A newer artifact than the newest result's is still on its way.
     pub download_hold: Option<Hold>,
     pub newest: Result<Candidate, Failure>,
@@ -55,6 +55,27 @@ pub struct StackFacts {
 }
 
 impl StackFacts {
+    /// The stack has a running release and this result, and nothing holds it.
+    #[cfg(test)]
+    pub fn of(id: ObjectId, newest: Candidate) -> Self {
+        Self {
+            id,
+            settle: None,
+            removal_delay: Duration::from_secs(60),
+            unsettled: Unsettled::default(),
+            is_forced: false,
+            has_earlier_output: true,
+            upstream_is_busy: false,
+            upstream_is_pending: false,
+            upstream_hold: None,
+            is_inconsistent: false,
+            download_hold: None,
+            pinned: Some(Ok(newest.clone())),
+            newest: Ok(newest),
+            turn: None,
+        }
+    }
+
     pub fn result(&self, which: Which) -> Option<&Candidate> {
         match which {
             Which::Newest | Which::Earlier => self.newest.as_ref().ok(),
@@ -101,7 +122,7 @@ pub struct ReleaseFacts {
     pub is_paused: bool,
     pub has_paused_edit: bool,
     /// It has not been told of one of its outputs.
-    pub is_untold: bool,
+    pub is_unsignalled: bool,
     pub chart: Chart,
     /// The new chart is of a commit that the other sources lack, so nothing tells what else it changes.
     pub chart_is_ahead: bool,
@@ -137,6 +158,18 @@ pub struct Actions {
     pub stacks: Vec<StackAction>,
     pub releases: Vec<ReleaseAction>,
     pub due: Option<Instant>,
+}
+
+impl Actions {
+    /// If only some of a release's outputs could be written, it must not see those yet.
+    pub fn note_failed_write(&mut self, stack: usize, releases: &[ReleaseFacts]) {
+        let was_publish = matches!(self.stacks[stack], StackAction::Publish(..));
+        for (facts, action) in releases.iter().zip(&mut self.releases) {
+            if was_publish && facts.stacks.contains(&stack) && *action == ReleaseAction::Signal {
+                *action = ReleaseAction::Withhold;
+            }
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -224,7 +257,7 @@ impl Draft<'_> {
     }
 
     /// Whether a change of the stack has to wait for anything at all.
-    fn guards(&self, stack: &StackFacts) -> bool {
+    fn must_wait(&self, stack: &StackFacts) -> bool {
         stack.has_earlier_output && !self.is_forced
     }
 
@@ -232,7 +265,7 @@ impl Draft<'_> {
     fn change(&self, at: usize) -> Option<&Candidate> {
         let stack = &self.observed.stacks[at];
         let StackAction::Publish(which, _) = self.stacks[at] else { return None };
-        stack.result(which).filter(|it| it.changes && self.guards(stack))
+        stack.result(which).filter(|it| it.changes && self.must_wait(stack))
     }
 
     /// Counts the release's outputs that are about to change.

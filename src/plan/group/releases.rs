@@ -23,11 +23,12 @@ impl Draft<'_> {
 
     fn comes_after<'s>(&'s self, release: &'s ReleaseFacts) -> Option<&'s Hold> {
         let Observed { releases, rest, .. } = self.observed;
-        let gets_news = |it: &ReleaseFacts| it.is_untold || it.is_paused || self.writes(it) > 0;
-        if self.is_forced || !gets_news(release) {
+        let gets_change =
+            |it: &ReleaseFacts| it.is_unsignalled || it.is_paused || self.writes(it) > 0;
+        if self.is_forced || !gets_change(release) {
             return None;
         }
-        let neighbour = release.dependencies.iter().find(|(at, _)| gets_news(&releases[*at]));
+        let neighbour = release.dependencies.iter().find(|(at, _)| gets_change(&releases[*at]));
         let is_own = |id| Some(id) == release.applied_by.as_ref() && !release.checks.have_begun();
         let applier = rest.dependents_behind.iter().find(|(id, _)| is_own(id));
         release.dependency_hold.as_ref().or(neighbour.map(|it| &it.1)).or(applier.map(|it| &it.1))
@@ -40,12 +41,12 @@ impl Draft<'_> {
     ) -> Vec<ReleaseAction> {
         let observed = self.observed;
         let releases = || observed.releases.iter().zip(earlier);
-        let patience_ends = self.behind_since(timers) + LONGEST_WAIT_UNDER_CHECK;
+        let deadline = self.behind_since(timers) + LONGEST_WAIT_UNDER_CHECK;
         let (mut actions, mut expects_edit) = (Vec::new(), false);
         for (release, earlier) in releases() {
             let case = Case::new(self, release, earlier.is_some());
             let is_early =
-                case.is_before_edit() && (self.now < patience_ends || release.applier_is_applying);
+                case.is_before_edit() && (self.now < deadline || release.applier_is_applying);
             expects_edit |= is_early;
             actions.push(match release.may_pause && !self.is_forced {
                 true if is_early || case.needs_pause() => ReleaseAction::Pause,
@@ -55,8 +56,8 @@ impl Draft<'_> {
         }
         let waiting = releases().zip(&actions).filter(|it| *it.1 != ReleaseAction::Signal);
         waiting.for_each(|((release, earlier), _)| self.explain(release, earlier));
-        if expects_edit && self.now < patience_ends {
-            self.wake_at(patience_ends);
+        if expects_edit && self.now < deadline {
+            self.wake_at(deadline);
         }
         actions
     }
@@ -169,14 +170,14 @@ impl<'a> Case<'a> {
     }
 
     fn would_go_out_of_turn(&self) -> bool {
-        self.is_late && (self.has_news() || self.release.is_paused)
+        self.is_late && (self.has_change() || self.release.is_paused)
     }
 
     /// helm-controller may reconcile between two writes. The pause wakes the pass that ends it, unless
     /// one output has been written and another still cannot be.
     fn would_see_half_the_writes(&self) -> bool {
         match self.release.is_paused {
-            true => self.release.is_untold && self.is_held && self.release.stacks.len() > 1,
+            true => self.release.is_unsignalled && self.is_held && self.release.stacks.len() > 1,
             false => self.writes > 1,
         }
     }
@@ -189,11 +190,11 @@ impl<'a> Case<'a> {
         is_exposed
             && self.is_pending
             && observed.rest.behind.is_some()
-            && !self.has_news()
+            && !self.has_change()
             && !release.checks.have_begun()
     }
 
-    fn has_news(&self) -> bool {
-        self.release.is_untold || self.writes > 0
+    fn has_change(&self) -> bool {
+        self.release.is_unsignalled || self.writes > 0
     }
 }

@@ -48,8 +48,8 @@ impl Draft<'_> {
     }
 
     fn decide(&mut self, stack: &StackFacts, timers: &mut Timers) -> Result<StackAction, Hold> {
-        if stack.is_torn && may_be_half_way(&stack.newest) {
-            return Err(Hold::torn());
+        if stack.is_inconsistent && may_be_half_way(&stack.newest) {
+            return Err(Hold::inputs_changing());
         }
         let (which, candidate) = match self.choose(stack)? {
             (which, Ok(candidate)) => (which, candidate),
@@ -73,7 +73,7 @@ impl Draft<'_> {
             Ok(_) => stack.pinned.is_none() || rest.blocked.is_some(),
             Err(failure) => !commit_may_mend(failure),
         };
-        if takes_newest || !self.guards(stack) {
+        if takes_newest || !self.must_wait(stack) {
             return Ok((Which::Newest, &stack.newest));
         }
         stack.pinned.as_ref().map(|pinned| (Which::Pinned, pinned)).ok_or_else(|| {
@@ -101,7 +101,7 @@ impl Draft<'_> {
             let is_mended =
                 stack.newest.is_ok() && !releases.iter().any(|it| it.checks.have_begun());
             let hold = rest.unrest().or(rest.behind.as_ref().filter(|_| is_mended));
-            if let Some(hold) = hold.filter(|_| self.guards(stack)) {
+            if let Some(hold) = hold.filter(|_| self.must_wait(stack)) {
                 return Err(hold.clone());
             }
         }
@@ -115,10 +115,10 @@ impl Draft<'_> {
             Candidate { changes: true, .. } => blocked.or(stack.upstream_hold.as_ref()),
             Candidate { is_newest, .. } => blocked.filter(|_| !is_newest),
         };
-        obstacle.filter(|_| self.guards(stack)).cloned().map_or(Ok(()), Err)
+        obstacle.filter(|_| self.must_wait(stack)).cloned().map_or(Ok(()), Err)
     }
 
-    /// An input that is gone may come back, unless the writers vouch for the commit that removed it.
+    /// An input that is gone may come back, unless the writers have applied the commit that removed it.
     fn await_return(
         &mut self,
         stack: &StackFacts,
@@ -126,14 +126,14 @@ impl Draft<'_> {
         timers: &mut Timers,
     ) -> Result<(), Hold> {
         let rest = &self.observed.rest;
-        let is_vouched = |gone: &Gone| match gone {
+        let is_applied = |gone: &Gone| match gone {
             Gone::File(source, _) => {
-                source.id(&stack.id.namespace).is_some_and(|id| rest.vouched.contains(&id))
+                source.id(&stack.id.namespace).is_some_and(|id| rest.applied_sources.contains(&id))
             }
             Gone::EarlierMatches => false,
         };
-        let matters = candidate.changes && self.guards(stack);
-        let gone: Vec<_> = candidate.gone.iter().filter(|it| matters && !is_vouched(it)).collect();
+        let matters = candidate.changes && self.must_wait(stack);
+        let gone: Vec<_> = candidate.gone.iter().filter(|it| matters && !is_applied(it)).collect();
         let has_lost_file =
             gone.iter().any(|gone| matches!(gone, Gone::File(source, _) if source.is_flux()));
         if let Some(hold) = rest.stuck_behind.as_ref().filter(|_| has_lost_file) {

@@ -13,22 +13,8 @@ fn result(changes: bool, is_newest: bool, is_by_hand: bool) -> Result<Candidate,
 
 /// A commit that the writers have applied changes the one stack of one release.
 fn observed(now: Instant) -> Observed {
-    let stack = StackFacts {
-        id: ObjectId::new("ValueStack", "apps", "web"),
-        settle: None,
-        removal_delay: Duration::from_secs(60),
-        unsettled: Unsettled::default(),
-        is_forced: false,
-        has_earlier_output: true,
-        upstream_is_busy: false,
-        upstream_is_pending: false,
-        upstream_hold: None,
-        is_torn: false,
-        download_hold: None,
-        newest: result(true, true, false),
-        pinned: Some(result(true, true, false)),
-        turn: None,
-    };
+    let id = ObjectId::new("ValueStack", "apps", "web");
+    let stack = StackFacts::of(id, result(true, true, false).unwrap());
     let applied_by = Some(ObjectId::new("Kustomization", "apps", "apps"));
     let release =
         ReleaseFacts { stacks: vec![0], may_pause: true, applied_by, ..Default::default() };
@@ -36,7 +22,7 @@ fn observed(now: Instant) -> Observed {
         as_of: now,
         stacks: vec![stack],
         releases: vec![release],
-        rest: Rest::unguarded(),
+        rest: Rest::without_writers(),
         has_edits: false,
         webhook_works: true,
     }
@@ -131,7 +117,7 @@ fn a_stack_publishes_what_its_writers_have_applied() {
         (&[behind, mended, |it| it.releases[0].checks = Checks::Outdated], "fail, Signal"),
         (&[vanished], "InputVanished, Signal"),
         (&[second_stack, broken], "fail, WaitingForStack, Signal"),
-        (&[|it| it.stacks[0].is_torn = true], "InputsChanging, Signal"),
+        (&[|it| it.stacks[0].is_inconsistent = true], "InputsChanging, Signal"),
         (&[|it| it.stacks[0].upstream_hold = hold("upstream")], "upstream, Signal"),
         (&[|it| it.stacks[0].upstream_is_busy = true], "wait"),
         (&[|it| it.stacks[0].unsettled.note(Wake::Edit, it.as_of)], "wait"),
@@ -163,7 +149,7 @@ fn a_release_is_paused_only_while_helm_could_get_a_mix_or_go_out_of_turn() {
         (&[second_stack, paused], "Pinned, Pinned, Signal"),
         (&[|it| it.releases[0].dependency_hold = hold("order")], "order, Signal"),
         (
-            &[second_stack, paused, blocked, |it| it.releases[0].is_untold = true],
+            &[second_stack, paused, blocked, |it| it.releases[0].is_unsignalled = true],
             "blocked, blocked, Pause",
         ),
         (&[follower], "Pinned but order, Signal, Pause"),
@@ -200,4 +186,14 @@ fn a_wave_keeps_back_the_write_and_never_the_release() {
         (&[second_stack, queued], "wave, wave, Signal"),
         (&[queued, |it| it.stacks[0].has_earlier_output = false], "Newest, Signal"),
     ]);
+}
+
+#[test]
+fn a_release_is_not_signalled_if_the_write_of_its_output_fails() {
+    let now = Instant::now();
+    let observed = observed(now);
+    let Plan::Act(mut actions) = plan(&observed, &mut [Timers::default()], now) else { panic!() };
+    assert_eq!(actions.releases, [ReleaseAction::Signal]);
+    actions.note_failed_write(0, &observed.releases);
+    assert_eq!(actions.releases, [ReleaseAction::Withhold]);
 }

@@ -32,13 +32,13 @@ pub struct ReadSource {
 }
 
 #[derive(Debug, Clone, Default)]
-pub struct Survey {
+pub struct WriterFacts {
     pub home: String,
     pub sources: Vec<ReadSource>,
     pub objects: Vec<Applied>,
     pub producers: Vec<Producer>,
     /// The health of these objects may need the change. Each has the Kustomization that applies it.
-    pub guarded: Vec<(ObjectId, Option<ObjectId>)>,
+    pub downstream: Vec<(ObjectId, Option<ObjectId>)>,
     /// These Kustomizations apply the releases.
     pub appliers: Vec<ObjectId>,
     /// A health check waits for a paused release.
@@ -69,7 +69,7 @@ pub struct Rest {
     /// The releases' own Kustomizations have nothing left to apply.
     pub is_newest_applied: bool,
     /// A file that has left one of these sources is gone on purpose.
-    pub vouched: Vec<ObjectId>,
+    pub applied_sources: Vec<ObjectId>,
     /// These writers depend on the releases' health, and so are not waited for.
     pub dependents: Vec<ObjectId>,
     /// These dependent writers have not applied the pins.
@@ -89,7 +89,7 @@ pub struct Rest {
 
 impl Rest {
     /// No writer has a say.
-    pub fn unguarded() -> Self {
+    pub fn without_writers() -> Self {
         Self { pins: Some(Vec::new()), ..Self::default() }
     }
 
@@ -122,19 +122,30 @@ impl EditCommits {
     }
 }
 
-pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Instant) -> Rest {
-    let mut writers = writers::find(flux, &survey.objects, &survey.producers, &survey.guarded);
+pub fn rest(
+    flux: &impl Flux,
+    writer_facts: &WriterFacts,
+    known: &mut EditCommits,
+    now: Instant,
+) -> Rest {
+    let mut writers = writers::find(
+        flux,
+        &writer_facts.objects,
+        &writer_facts.producers,
+        &writer_facts.downstream,
+    );
     known.recall_parents(&mut writers.awaited);
-    let rest = judge(flux, survey, &writers, known, now);
-    let Some(check) = survey.check.filter(|check| !rest.is_clean() && !check.may_be_skipped) else {
+    let rest = judge(flux, writer_facts, &writers, known, now);
+    let Some(check) = writer_facts.check.filter(|check| !rest.is_clean() && !check.may_be_skipped)
+    else {
         return rest;
     };
     // Flux takes no newer commit until the check ends, and the check waits for the release.
-    let Some(object_pins) = take_back_later_edits(flux, survey, known, &mut writers) else {
+    let Some(object_pins) = take_back_later_edits(flux, writer_facts, known, &mut writers) else {
         return rest;
     };
     if !object_pins.is_empty() {
-        let earlier = judge(flux, survey, &writers, &mut known.clone(), now);
+        let earlier = judge(flux, writer_facts, &writers, &mut known.clone(), now);
         if earlier.is_clean() {
             let behind = rest.unrest().cloned();
             return Rest {
@@ -154,9 +165,9 @@ pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Ins
     }
     writers.awaited.retain(|it| {
         it.kustomization.as_ref().is_some_and(|it| it.is_checking() && !it.has_new_spec())
-            && survey.appliers.contains(&it.id)
+            && writer_facts.appliers.contains(&it.id)
     });
-    let partial = judge(flux, survey, &writers, &mut EditCommits::default(), now);
+    let partial = judge(flux, writer_facts, &writers, &mut EditCommits::default(), now);
     Rest {
         pins: partial.pins.or_else(|| Some(Vec::new())),
         behind: partial.behind.or(rest.unrest().cloned().filter(|_| !object_pins.is_empty())),
@@ -173,12 +184,12 @@ pub fn rest(flux: &impl Flux, survey: &Survey, known: &mut EditCommits, now: Ins
 /// the release stays paused until the check times out and Flux takes the later commit.
 fn take_back_later_edits(
     flux: &impl Flux,
-    survey: &Survey,
+    writer_facts: &WriterFacts,
     known: &EditCommits,
     writers: &mut Writers,
 ) -> Option<Vec<(ObjectId, Instant)>> {
     let (checkers, others): (Vec<_>, Vec<_>) = writers.awaited.iter_mut().partition(|it| {
-        survey.appliers.contains(&it.id)
+        writer_facts.appliers.contains(&it.id)
             && it.kustomization.as_ref().is_some_and(|it| it.is_checking())
     });
     let is_checked = |commits: &[Commit]| {
@@ -196,7 +207,7 @@ fn take_back_later_edits(
         let is_parent = checkers.iter().any(|it| {
             it.kustomization.as_ref().is_some_and(|it| it.parent().as_ref() == Some(&writer.id))
         });
-        if is_parent && survey.remembered.iter().all(|(id, _)| *id != writer.id) {
+        if is_parent && writer_facts.remembered.iter().all(|(id, _)| *id != writer.id) {
             writer.edited_at = None;
             continue;
         }
@@ -211,7 +222,8 @@ fn take_back_later_edits(
             .earlier
             .iter()
             .find(|(revision, _)| is_same(source::commits_at(&source, &versions, revision)))?;
-        let mut stacks = survey.remembered.iter().filter(|(id, _)| *id == writer.id).peekable();
+        let mut stacks =
+            writer_facts.remembered.iter().filter(|(id, _)| *id == writer.id).peekable();
         (stacks.peek().is_some()
             && stacks.all(|(_, spans)| spans.iter().any(|span| span.contains(at))))
         .then_some(())?;
@@ -287,20 +299,21 @@ impl<'a> Choice<'a> {
 
 fn judge(
     flux: &impl Flux,
-    survey: &Survey,
+    writer_facts: &WriterFacts,
     writers: &Writers,
     known: &mut EditCommits,
     now: Instant,
 ) -> Rest {
-    let mut choices: Vec<_> = survey.sources.iter().map(|read| Choice::new(flux, read)).collect();
+    let mut choices: Vec<_> =
+        writer_facts.sources.iter().map(|read| Choice::new(flux, read)).collect();
     choices.retain(|choice| !choice.versions.is_empty());
-    let judge = Judge { home: &survey.home, writers: &writers.awaited };
+    let judge = Judge { home: &writer_facts.home, writers: &writers.awaited };
     // An ExternalArtifact changes before its generator's status says what it was made from.
     let untraced = choices
         .iter()
         .find(|it| !source::is_same(&it.versions[0].record.artifact, &it.read.newest));
     let untraced = untraced.map(|it| judge.source_hold(&it.read.id, &it.read.newest.revision));
-    let appliers = || writers.awaited.iter().filter(|it| survey.appliers.contains(&it.id));
+    let appliers = || writers.awaited.iter().filter(|it| writer_facts.appliers.contains(&it.id));
     let is_newest_applied =
         appliers().all(|writer| choices.iter().all(|it| judge.awaits(writer, it).is_none()));
     let behind = judge.choose(&mut choices).or(untraced.clone());
@@ -354,7 +367,7 @@ fn judge(
     let dependents_behind: Vec<_> =
         writers.dependent.iter().filter_map(|it| Some((it.id.clone(), awaits(it)?))).collect();
     let stuck_behind = writers.stuck.iter().find_map(awaits);
-    let is_vouched = |choice: &&Choice<'_>| {
+    let is_applied = |choice: &&Choice<'_>| {
         let mut kustomizations = writers.awaited.iter().filter(|it| it.kustomization.is_some());
         dependents_behind.is_empty()
             && stuck_behind.is_none()
@@ -374,7 +387,7 @@ fn judge(
     let awaited = || writers.awaited.iter().filter_map(|it| Some((it, it.kustomization.as_ref()?)));
     let editors = states().filter(|(writer, _)| writer.edited_at.is_some());
     Rest {
-        vouched: choices.iter().filter(is_vouched).map(|it| it.read.id.clone()).collect(),
+        applied_sources: choices.iter().filter(is_applied).map(|it| it.read.id.clone()).collect(),
         applied_at: states().map(|(_, state)| state.applied_at).max(),
         edits_applied_at: editors
             .map(|(_, it)| if it.is_applying() { now } else { it.applied_at })
@@ -392,7 +405,7 @@ fn judge(
             .any(|(writer, it)| writer.has_more || it.is_applying() || it.has_new_spec())
             && !awaited().any(|(_, it)| it.is_stuck()),
         given_up: None,
-        due: survey.sources.iter().any(is_outdated).then(|| now + SOURCE_POLL),
+        due: writer_facts.sources.iter().any(is_outdated).then(|| now + SOURCE_POLL),
     }
 }
 

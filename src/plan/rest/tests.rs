@@ -46,7 +46,7 @@ fn judged(
     app: Value,
     config: Value,
     depends: bool,
-    edit: impl FnOnce(&mut Survey, Instant),
+    edit: impl FnOnce(&mut WriterFacts, Instant),
 ) -> Rest {
     let now = Instant::now() + LONGEST_WAIT_UNDER_CHECK;
     let source = ["1", "2", "3"].into_iter().fold(None, |previous: Option<SourceState>, commit| {
@@ -55,7 +55,9 @@ fn judged(
     });
     let kustomization = |name: &str, mut spec: Value, status: Value| {
         spec["sourceRef"] = json!({"kind": "GitRepository", "name": "git"});
-        let object = json!({"metadata": {"name": name, "namespace": "apps"}, "spec": spec, "status": status});
+        let parent = json!({"kustomize.toolkit.fluxcd.io/name": status["parent"], "kustomize.toolkit.fluxcd.io/namespace": "apps"});
+        let labels = if status["parent"].is_null() { json!({}) } else { parent };
+        let object = json!({"metadata": {"name": name, "namespace": "apps", "labels": labels}, "spec": spec, "status": status});
         Arc::new(KustomizationState::new(from_value(object).unwrap(), None, now))
     };
     let dependencies = Vec::from_iter(depends.then(|| json!({"name": "app"})));
@@ -66,20 +68,20 @@ fn judged(
     let fleet = Fleet(Arc::new(source.unwrap()), writers);
 
     let (app, newest) = (id(names::KUSTOMIZATION, "app"), fleet.0.recent[0].artifact.clone());
-    let mut survey = Survey {
+    let mut writer_facts = WriterFacts {
         sources: vec![ReadSource {
             id: id("GitRepository", "git"),
             newest,
             published: Vec::new(),
             late: Vec::new(),
         }],
-        guarded: vec![(id(names::HELM_RELEASE, "web"), Some(app.clone()))],
+        downstream: vec![(id(names::HELM_RELEASE, "web"), Some(app.clone()))],
         appliers: vec![app],
-        ..Survey::default()
+        ..WriterFacts::default()
     };
-    fleet.1.iter().for_each(|it| survey.add_object(Some(it.id.clone()), None));
-    edit(&mut survey, now);
-    rest(&fleet, &survey, &mut EditCommits::default(), now)
+    fleet.1.iter().for_each(|it| writer_facts.add_object(Some(it.id.clone()), None));
+    edit(&mut writer_facts, now);
+    rest(&fleet, &writer_facts, &mut EditCommits::default(), now)
 }
 
 /// Gives the commit to use, and whether edits are blocked and the release is ahead of that commit.
@@ -91,7 +93,7 @@ fn summary(rest: &Rest) -> (&str, bool, bool) {
 
 #[test]
 fn the_newest_commit_that_all_writers_have_applied_is_used() {
-    type Edit = fn(&mut Survey, Instant);
+    type Edit = fn(&mut WriterFacts, Instant);
     let (nothing, edited): (Edit, Edit) =
         (|_, _| {}, |it, now| it.objects[1].edited_at = Some(now));
     let late: Edit = |it, _| it.sources[0].late.push("3".into());
@@ -119,7 +121,7 @@ fn a_writer_that_depends_on_the_release_is_not_waited_for() {
     let rest = judged(at("3"), at("1"), true, |_, _| {});
     assert_eq!(summary(&rest), ("3", false, false));
     assert_eq!(rest.dependents, [id(names::KUSTOMIZATION, "config")]);
-    assert_eq!((rest.dependents_behind.len(), rest.vouched.len()), (1, 0));
+    assert_eq!((rest.dependents_behind.len(), rest.applied_sources.len()), (1, 0));
 }
 
 #[test]
@@ -136,5 +138,20 @@ fn under_a_health_check_only_a_writer_that_has_started_is_waited_for_long() {
         });
         assert_eq!((summary(&rest).0, rest.given_up.is_some()), expected);
         assert_eq!(rest.due.is_some(), waited < long);
+    }
+}
+
+#[test]
+fn a_parents_edit_for_a_later_commit_does_not_outlast_a_health_check() {
+    for (parent, expected) in [(json!("config"), true), (Value::Null, false)] {
+        let mut app = busy("Running health checks", "2");
+        app["parent"] = parent;
+        let rest = judged(app, at("3"), false, |it, now| {
+            it.objects[1].edited_at = Some(now);
+            let started_at = now - LONGEST_WAIT_UNDER_CHECK;
+            it.check = Some(Check { started_at, may_be_skipped: false })
+        });
+        // Another writer's edit is in the values, and nobody knows what they were before it.
+        assert_eq!((summary(&rest).0, rest.is_clean()), ("2", expected));
     }
 }

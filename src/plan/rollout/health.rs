@@ -36,7 +36,7 @@ pub enum Proof<'a> {
 
 pub fn of_release(release: &Release, proof: Proof<'_>) -> Health {
     let has_output = match proof {
-        Proof::Token(annotation, token) => release.was_told(annotation, token),
+        Proof::Token(annotation, token) => release.was_signalled(annotation, token),
         Proof::After(written_at) => {
             // Flux's clock has whole seconds.
             release.ready_changed_at.is_some_and(|it| it + Duration::from_secs(1) > written_at)

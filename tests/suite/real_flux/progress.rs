@@ -144,6 +144,36 @@ fn a_second_commit_during_a_health_check_waits_its_turn() {
     );
 }
 
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
+fn a_writer_that_checks_a_dependent_release_is_not_waited_for_until_its_timeout() {
+    let layout = Layout::new(
+        "
+        ConfigMap/gate: {}
+        Kustomization/data: {}
+        Kustomization/apps:
+          healthChecks:
+            - {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, name: web, namespace: $NAMESPACE}
+            - {apiVersion: v1, kind: ConfigMap, name: gate, namespace: $NAMESPACE}
+        data/HelmRelease/db: {version: 1.0.0}
+        apps/ValueStack/db: {layers: [values/db.yaml]}
+        apps/HelmRelease/web: {version: 1.0.0, dependsOn: [name: db]}
+        apps/ValueStack/web: {layers: [values/web.yaml]}
+        values/db.yaml: {replicas: 1}
+        values/web.yaml: {replicas: 1}",
+    );
+    layout.object("ConfigMap/gate").delete();
+    let revision = layout.commit("apps/ConfigMap/other: {}");
+    layout.object("Kustomization/apps").until("its health check", |it| {
+        let message = condition(it, "Reconciling")["message"].to_string();
+        message.contains("Running health checks") && message.contains(&revision)
+    });
+
+    layout.commit("data/HelmRelease/db: {version: 2.0.0}");
+
+    layout.until("the upgrade", || layout.check_runs("db", &json!(["2.0.0", {"replicas": 1}])));
+}
+
 /// Six Kustomizations wait for a release each, on a Flux with four workers. `stacks` names the folder of a release's stack.
 fn more_checks_than_workers(stacks: impl Fn(&str) -> String) -> (Layout, Vec<String>) {
     let names = Vec::from_iter((1..=6).map(|number| format!("app-{number}")));

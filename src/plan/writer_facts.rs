@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use super::group::Chart;
 use super::release::Release;
-use super::rest::{ReadSource, Survey};
+use super::rest::{ReadSource, WriterFacts};
 use super::source::{self, Record, SourceState, Version};
 use super::writers::{Applied, Producer};
 use super::{Cluster, Flux};
@@ -22,7 +22,7 @@ impl Applied {
     }
 }
 
-impl Survey {
+impl WriterFacts {
     pub fn add_object(&mut self, by: Option<ObjectId>, edited_at: Option<Instant>) {
         self.objects.extend(by.map(|by| Applied { by, edited_at, is_incidental: false }));
     }
@@ -59,7 +59,7 @@ impl Survey {
         release.inputs().for_each(|input| self.add_object(cluster.applied_by(&input), None));
         self.add_object(release.applied_by.clone(), release.paused_edit());
         self.appliers.extend(release.applied_by.clone());
-        self.guarded.push((release.id.clone(), release.applied_by.clone()));
+        self.downstream.push((release.id.clone(), release.applied_by.clone()));
     }
 
     /// A new chart counts as an edit if it `matters`: if the release is paused, or a commit changes its values.
@@ -102,7 +102,7 @@ impl Survey {
     }
 }
 
-impl Survey {
+impl WriterFacts {
     /// Whether the release's chart is built from a commit that the stacks or their writers have yet to fetch.
     pub(super) fn lacks_commit_of_chart(&self, flux: &impl Flux, release: &Release) -> bool {
         let parent = release.chart_source().and_then(|id| flux.source(&id)?.parent());

@@ -13,43 +13,44 @@ use crate::controller::runner::Interrupt;
 use crate::controller::watches::WatchedSet;
 use crate::plan::Cluster;
 use crate::plan::progress::Progress;
-use crate::plan::rest::Survey;
+use crate::plan::rest::WriterFacts;
 use crate::plan::writers::{Applied, Producer};
 use crate::render::set::marks;
 
 /// No watch tells of a set in another shard.
 const SET_POLL: Duration = Duration::from_secs(2);
 
-pub struct Surveyor<'a> {
+pub struct WriterFactsBuilder<'a> {
     cx: &'a Context,
     flux: &'a FluxView<'a>,
-    pub survey: Survey,
+    pub writer_facts: WriterFacts,
     /// These sets and stacks make the group's objects and inputs.
     pub producers: Vec<(ObjectId, Arc<Progress>)>,
 }
 
-impl<'a> Surveyor<'a> {
-    pub async fn survey(flux: &'a FluxView<'a>, group: &'a Group<'a>) -> Result<Self, Interrupt> {
+impl<'a> WriterFactsBuilder<'a> {
+    pub async fn build(flux: &'a FluxView<'a>, group: &'a Group<'a>) -> Result<Self, Interrupt> {
         let stack = &group.own().stack;
-        let survey = Survey { home: stack.id.namespace.clone(), ..Survey::default() };
-        let mut surveyor = Self { cx: stack.cx, flux, survey, producers: Vec::new() };
+        let writer_facts =
+            WriterFacts { home: stack.id.namespace.clone(), ..WriterFacts::default() };
+        let mut builder = Self { cx: stack.cx, flux, writer_facts, producers: Vec::new() };
         for member in &group.members {
-            surveyor.add_stack(member).await?;
+            builder.add_stack(member).await?;
         }
         for release in &group.releases {
             if let Some(set) = &release.made_by {
-                surveyor.add_set(set, release.paused_edit()).await?;
+                builder.add_set(set, release.paused_edit()).await?;
             }
         }
-        Ok(surveyor)
+        Ok(builder)
     }
 
     async fn add_stack(&mut self, member: &Member<'_>) -> Result<(), Interrupt> {
         let (stack, reading, reader) = (&member.stack, &member.newest, &member.state.reading);
         let edited_at = stack.latest_wakes().edited_at;
-        self.survey.objects.extend(reading.objects.iter().cloned());
+        self.writer_facts.objects.extend(reading.objects.iter().cloned());
         for Applied { by, .. } in reading.objects.iter().filter(|it| it.edited_at.is_some()) {
-            self.survey.remembered.push((by.clone(), reader.remembered(stack, reading, by)));
+            self.writer_facts.remembered.push((by.clone(), reader.remembered(stack, reading, by)));
         }
         for (id, newest) in &reading.seen.artifacts {
             let published = reader.published().iter().find(|it| it.0 == *id).map(|it| &*it.1);
@@ -59,7 +60,7 @@ impl<'a> Surveyor<'a> {
                 })
                 .find_map(|it| it.revision.as_deref());
             let read = self.flux.read_source(id, newest, &reading.seen);
-            self.survey.add_source(self.flux, read, newest, published, recorded);
+            self.writer_facts.add_source(self.flux, read, newest, published, recorded);
         }
         if let Some(set) = marks::owner(&stack.object.metadata) {
             self.add_set(&set, reading.is_spec_edited.then_some(edited_at)).await?;
@@ -71,12 +72,12 @@ impl<'a> Surveyor<'a> {
         }
         for stack in graph::downstream(self.cx, &stack.id).iter().filter(|_| member.is_changing()) {
             let releases = self.cx.watches.releases.consumers(&stack.output_id());
-            self.survey
-                .guarded
+            self.writer_facts
+                .downstream
                 .extend(releases.iter().map(|it| (it.id.clone(), it.applied_by.clone())));
             // A held stack stays ready, so only one that fails can keep a health check waiting.
             if !stack.status.header.conditions.is_true(names::READY) {
-                self.survey.guarded.push((stack.id(), flux::applied_by(&stack.metadata)));
+                self.writer_facts.downstream.push((stack.id(), flux::applied_by(&stack.metadata)));
             }
         }
         Ok(())
@@ -107,18 +108,19 @@ impl<'a> Surveyor<'a> {
             }
             None => None,
         };
-        self.survey.add_object(set.and_then(|set| flux::applied_by(&set.metadata)), edited_at);
+        self.writer_facts
+            .add_object(set.and_then(|set| flux::applied_by(&set.metadata)), edited_at);
         Ok(())
     }
 
     fn add_producer(&mut self, id: &ObjectId, edited_at: Option<Instant>) {
-        if let Some(known) = self.survey.producers.iter_mut().find(|it| it.id == *id) {
+        if let Some(known) = self.writer_facts.producers.iter_mut().find(|it| it.id == *id) {
             known.edited_at = known.edited_at.max(edited_at);
             return;
         }
         let progress = self.flux.progress(id).unwrap_or_default();
-        self.survey.objects.extend(progress.objects.iter().cloned());
-        self.survey.producers.push(Producer {
+        self.writer_facts.objects.extend(progress.objects.iter().cloned());
+        self.writer_facts.producers.push(Producer {
             id: id.clone(),
             revisions: progress.revisions.clone(),
             edited_at,
