@@ -35,7 +35,7 @@ spec:
           args:
             - controller
             - --enable-leader-election
-            - --events-addr=http://notification-controller.flux-system.svc.cluster.local./
+            - --events-addr=http://notification-controller.flux-system.svc/
           env:
             - name: RUNTIME_NAMESPACE
               valueFrom:

@@ -13,10 +13,12 @@ pub const GENERATOR_API_VERSION: &str = "source.extensions.fluxcd.io/v1beta1";
 pub const KUSTOMIZE_MANAGER: &str = "kustomize-controller";
 pub const KUSTOMIZATION_NAME: &str = "kustomize.toolkit.fluxcd.io/name";
 pub const KUSTOMIZATION_NAMESPACE: &str = "kustomize.toolkit.fluxcd.io/namespace";
+pub const PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
 
 /// The Kustomization that applied an object.
 pub fn applied_by(meta: &Meta) -> Option<ObjectId> {
-    let namespace = meta.labels.get(KUSTOMIZATION_NAMESPACE)?;
+    let is_output = meta.labels.get(names::OUTPUT).is_some();
+    let namespace = meta.labels.get(KUSTOMIZATION_NAMESPACE).filter(|_| !is_output)?;
     Some(ObjectId::new(names::KUSTOMIZATION, namespace, meta.labels.get(KUSTOMIZATION_NAME)?))
 }
 
@@ -167,13 +169,15 @@ pub struct ChartTemplate {
 #[serde(default)]
 pub struct ChartName {
     pub chart: String,
+    /// An inline OCIRepository has this in place of a name.
+    pub url: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase", default)]
 pub struct ReleaseStatus {
     pub conditions: Conditions,
-    /// It names the HelmChart that `spec.chart` made, as `<namespace>/<name>`.
+    /// It names the source that `spec.chart` made, as `[<kind>/]<namespace>/<name>`.
     pub helm_chart: String,
     pub last_attempted_revision: String,
     pub last_attempted_revision_digest: String,

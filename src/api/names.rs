@@ -24,6 +24,8 @@ pub const TOKEN: &str = "valfold.dev/token";
 pub const MANAGED: &str = "valfold.dev/managed";
 /// On an output: a secret's value decided which keys it has, so they are not to be shown.
 pub const SECRET_KEYS: &str = "valfold.dev/secret-keys";
+/// A label on an output: its Kustomization's labels are copies, and Flux did not apply it.
+pub const OUTPUT: &str = "valfold.dev/output";
 /// On a consumer, followed by the output's name: the token that it was last told of.
 pub const SIGNAL_PREFIX: &str = "signal.valfold.dev/";
 /// On an output that was written under a policy: when, and what tells a revert of that write.
@@ -54,6 +56,8 @@ pub const ANSWERED: &str = "valfold.dev/answered";
 pub const WEBHOOK_LEADER: &str = "valfold.dev/leader";
 /// On the webhook's configuration: `true` or `false`, by the leader's last probe.
 pub const WEBHOOK_REACHABLE: &str = "valfold.dev/reachable";
+/// On a Lease: the version of the controller that holds it.
+pub const CONTROLLER_VERSION: &str = "valfold.dev/version";
 pub const REQUESTED_AT: &str = "reconcile.fluxcd.io/requestedAt";
 
 pub const READY: &str = "Ready";

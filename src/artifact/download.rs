@@ -13,6 +13,7 @@ use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::digest::Verifier;
 use super::snapshot::Builder;
+use super::tls::{self, MutualTls};
 use super::unpack::{self, unpack};
 use super::{FilesToKeep, Snapshot};
 use crate::api::flux::Artifact;
@@ -66,6 +67,7 @@ pub struct Fetcher {
     /// This client is made on first use: Flux serves plain HTTP, and loading the system's
     /// certificates takes long.
     secure: OnceLock<reqwest::Result<reqwest::Client>>,
+    mutual_tls: Option<MutualTls>,
     pub limits: ArtifactLimits,
     max_file_size: u64,
     /// Each server has its own slots, so that a slow one delays no other.
@@ -81,12 +83,14 @@ impl Fetcher {
         limits: ArtifactLimits,
         max_file_size: u64,
         memory: Arc<Memory>,
+        mutual_tls: Option<MutualTls>,
     ) -> Result<Arc<Self>, reqwest::Error> {
         let plain = client(&limits).tls_certs_only([]).build()?;
         let (secure, unpacking, downloads, failures, bytes) = Default::default();
         Ok(Arc::new(Self {
             plain,
             secure,
+            mutual_tls,
             limits,
             max_file_size,
             unpacking,
@@ -97,13 +101,17 @@ impl Fetcher {
         }))
     }
 
-    fn client_for(&self, url: &Url) -> Result<&reqwest::Client, Failure> {
+    fn client_for(&self, url: &Url) -> Result<reqwest::Client, Failure> {
+        if let Some(tls) = &self.mutual_tls {
+            return tls.client(client(&self.limits)).map_err(failed);
+        }
         if url.scheme() == "http" {
-            return Ok(&self.plain);
+            return Ok(self.plain.clone());
         }
         let secure = self.secure.get_or_init(|| client(&self.limits).build());
         secure
             .as_ref()
+            .cloned()
             .map_err(|_| failed("the system has no CA certificates; mount a bundle".into()))
     }
 
@@ -156,13 +164,23 @@ impl Fetcher {
         let server = url.authority().to_owned();
         self.check_size(artifact.size.unwrap_or_default().max(0).unsigned_abs())?;
         let response = self.client_for(&url)?.get(url).send().await.map_err(|error| {
-            failed(format!("{server} {}; check that it runs and can be reached", describe(&error)))
+            failed(match tls::describe_refusal(&error) {
+                Some(refusal) => format!("{server} {refusal}"),
+                None => {
+                    format!("{server} {}; check that it runs and can be reached", describe(&error))
+                }
+            })
         })?;
         if response.status() != reqwest::StatusCode::OK {
             let status = response.status();
-            return Err(failed(format!(
-                "{server} answered {status}; reconcile the source if this lasts"
-            )));
+            // A server that demands TLS answers a plain request with 400.
+            let advice = if status == reqwest::StatusCode::BAD_REQUEST && self.mutual_tls.is_none()
+            {
+                "if it demands mutual TLS, set --authorized-artifact-server-spiffe-id"
+            } else {
+                "reconcile the source if this lasts"
+            };
+            return Err(failed(format!("{server} answered {status}; {advice}")));
         }
         let size = response.content_length().unwrap_or_default();
         self.check_size(size)?;

@@ -4,6 +4,7 @@ mod cache;
 mod digest;
 mod download;
 mod snapshot;
+pub mod tls;
 mod unpack;
 mod url;
 

@@ -1,5 +1,6 @@
 //! The command line has a file or folder for each command, and `shared` for the rest.
 
+mod check;
 mod completion;
 mod controller;
 mod crds;
@@ -59,6 +60,8 @@ enum Command {
     Migrate(migrate::Args),
     /// List stacks and sets, and whether the newest commit has reached their releases
     Get(get::Args),
+    /// Say whether the installation works, and what to do if it does not
+    Check(check::Args),
     /// Have the controller look at stacks now, and wait for the result
     Reconcile(reconcile::Args),
     /// Stop all writes to the outputs of stacks
@@ -91,6 +94,7 @@ pub fn main() -> ExitCode {
         Command::Diff(args) => diff::run(args),
         Command::Migrate(args) => migrate::run(args),
         Command::Get(args) => get::run(args),
+        Command::Check(args) => check::run(args),
         Command::Reconcile(args) => reconcile::run(args),
         Command::Suspend(args) => suspend::suspend(args),
         Command::Resume(args) => suspend::resume(args),

@@ -9,10 +9,12 @@ use http::{HeaderValue, Method, Request};
 use hyper_util::client::legacy::{Client, connect::HttpConnector};
 use hyper_util::rt::TokioExecutor;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{APIResource, APIResourceList};
+use kube::client::retry::RetryPolicy;
 use kube::client::{Body, ConfigExt};
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
+use tower::retry::Retry;
 use tower::{BoxError, ServiceBuilder};
 
 use super::resource::{Raw, Resource, escape};
@@ -105,6 +107,7 @@ impl Api {
     pub fn new(mut config: kube::Config) -> Result<Self, ApiError> {
         let agent = concat!("valfold/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
+        config.default_retry = false;
         let payer = Arc::new(Memory::new(u64::MAX).charge(""));
         if config.proxy_url.is_some() {
             return Ok(Self { client: config.try_into()?, payer });
@@ -128,6 +131,19 @@ impl Api {
 
     pub fn client(&self) -> &kube::Client {
         &self.client
+    }
+
+    /// The same connections, trying again when the server is busy. The controller's queues do that
+    /// for it, with fresh reads.
+    pub fn with_retries(self) -> Result<Self, ApiError> {
+        let policy = RetryPolicy::new(Duration::from_millis(100), Duration::from_secs(2), 8, true);
+        let namespace = self.client.default_namespace().to_owned();
+        let send = tower::service_fn(move |request| {
+            let client = self.client.clone();
+            async move { client.send(request).await.map_err(BoxError::from) }
+        });
+        let service = Retry::new(policy.map_err(ApiError::unanswered)?, send);
+        Ok(Self { client: kube::Client::new(service, namespace), payer: self.payer })
     }
 
     /// The same connections, with a service account's rights.

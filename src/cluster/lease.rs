@@ -293,6 +293,8 @@ impl Seat {
         let is_new_term = holder(&lease) != Some(&self.identity);
         let now = MicroTime(Timestamp::now());
         lease.metadata.name = Some(self.name.clone());
+        let annotations = lease.metadata.annotations.get_or_insert_default();
+        annotations.insert(api::names::CONTROLLER_VERSION.into(), env!("CARGO_PKG_VERSION").into());
         let spec = lease.spec.get_or_insert_default();
         if is_new_term {
             spec.holder_identity = Some(self.identity.clone());

@@ -56,15 +56,18 @@ impl Context {
             Api::new(config).map_err(|error| format!("cannot use the kubeconfig: {error}"))?;
         let index = Arc::new(Index::default());
         let memory = options.artifacts.budget(options.limits.memory());
-        let fetcher = Fetcher::new(options.artifacts, options.limits.max_file_size, memory.clone())
-            .map_err(|error| format!("cannot set up downloads: {error}"))?;
-        let hosts = Hosts::new(options.artifact_hosts.clone(), &namespace);
+        let tls = options.tls.for_artifacts();
+        let hosts = Hosts::new(options.artifact_hosts.clone(), &namespace, tls.is_some());
+        let fetcher =
+            Fetcher::new(options.artifacts, options.limits.max_file_size, memory.clone(), tls)
+                .map_err(|error| format!("cannot set up downloads: {error}"))?;
+        let events_tls = options.tls.for_servers(&options.authorized_event_server_spiffe_id);
         Ok(Arc::new(Self {
             watches: Watches::new(&api, &index, &shard, fetcher, hosts),
             rollouts: Rollouts::new(&api, &shard, options.artifacts.cache_size() / 8),
             engine: Arc::new(Engine::new(options.limits, options.artifacts.cache_size() / 8)),
             workers: Workers::new(options.limits),
-            events: Recorder::new(api.client().clone(), options.events_addr.clone()),
+            events: Recorder::new(api.client().clone(), options.events_addr.clone(), events_tls),
             metrics: Metrics::default(),
             webhook: Webhook::new(&options.webhook),
             incoming: IncomingCharts::default(),

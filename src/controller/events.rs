@@ -21,6 +21,7 @@ use tokio::{
 };
 
 use crate::api::ObjectId;
+use crate::artifact::tls::{self, MutualTls};
 use crate::cluster::Resource;
 
 /// An event with this reason goes on the releases too, since it says why they are not ready.
@@ -93,9 +94,12 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    pub fn new(client: kube::Client, events_addr: Option<String>) -> Self {
+    pub fn new(client: kube::Client, events_addr: Option<String>, tls: Option<MutualTls>) -> Self {
         let mut queues = vec![Queue::new(Destination::Kubernetes(client))];
-        if let Some(url) = events_addr.filter(|url| !url.is_empty()) {
+        let url = events_addr.filter(|url| !url.is_empty());
+        if let Some((url, tls)) = url.as_deref().map(tls::with_https).zip(tls) {
+            queues.push(Queue::new(Destination::FluxByMutualTls { tls, url }));
+        } else if let Some(url) = url {
             let mut http = reqwest::Client::builder().no_proxy();
             if url.starts_with("http:") {
                 // Loading the system's certificates takes long, and fails where there are none.
@@ -232,13 +236,14 @@ impl SendError {
 enum Destination {
     Kubernetes(kube::Client),
     Flux { http: reqwest::Client, url: String },
+    FluxByMutualTls { tls: MutualTls, url: String },
 }
 
 impl Destination {
     fn name(&self) -> &'static str {
         match self {
             Self::Kubernetes(_) => "the API server",
-            Self::Flux { .. } => "--events-addr",
+            Self::Flux { .. } | Self::FluxByMutualTls { .. } => "--events-addr",
         }
     }
 
@@ -255,6 +260,11 @@ impl Destination {
                 }
                 Self::Flux { http, url } => {
                     post(http, url, flux_event(entry, &object, &message)).await?;
+                }
+                Self::FluxByMutualTls { tls, url } => {
+                    let http = tls.client(reqwest::Client::builder().no_proxy());
+                    let http = http.map_err(SendError::passing)?;
+                    post(&http, url, flux_event(entry, &object, &message)).await?;
                 }
             }
         }
@@ -326,7 +336,8 @@ async fn post(http: &reqwest::Client, url: &str, body: String) -> Result<(), Sen
     let request = http.post(url).header(http::header::CONTENT_TYPE, "application/json").body(body);
     let response = request.send().await.map_err(|error| SendError {
         may_pass: !error.is_builder(),
-        cause: error.without_url().to_string(),
+        cause: tls::describe_refusal(&error)
+            .map_or_else(|| error.without_url().to_string(), |it| format!("the server {it}")),
     })?;
     match response.status() {
         // Flux answers a duplicate with 429.

@@ -6,6 +6,7 @@ use super::logging::LogOptions;
 use super::webhook::WebhookOptions;
 use crate::api::Duration;
 use crate::artifact::ArtifactLimits;
+use crate::artifact::tls::{TlsOptions, parse_spiffe_id};
 use crate::cluster::lease::LeaseOptions;
 use crate::render::{Access, Limits};
 
@@ -64,4 +65,10 @@ pub struct Options {
     pub limits: Limits,
     #[command(flatten)]
     pub artifacts: ArtifactLimits,
+    #[command(flatten)]
+    pub tls: TlsOptions,
+    /// Send events by mutual TLS, to a server with this SPIFFE ID; repeatable
+    #[arg(long, value_name = "ID", value_parser = parse_spiffe_id, requires = "tls_cert_file")]
+    #[arg(help_heading = "Mutual TLS")]
+    pub authorized_event_server_spiffe_id: Vec<String>,
 }

@@ -11,6 +11,9 @@ use crate::api::{DeletionPolicy, Meta, OutputKind, Pairs, ValueStack, flux, name
 use crate::render::Rendered;
 
 pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+/// The first two are removed from any output, and the others only where valfold set them.
+const TRACE_LABELS: [&str; 4] =
+    [flux::KUSTOMIZATION_NAME, flux::KUSTOMIZATION_NAMESPACE, flux::PRUNE, names::OUTPUT];
 
 /// The output as it is in the cluster.
 #[derive(Debug, Clone)]
@@ -140,10 +143,15 @@ pub fn patch(
     })
     .to_string();
 
-    // With kustomize-controller's labels left on, removing the old manifest from Git would prune it.
-    let unwanted = [flux::KUSTOMIZATION_NAME, flux::KUSTOMIZATION_NAMESPACE];
-    let unwanted = before.labels.iter().map(String::as_str).chain(unwanted);
-    let labels = differences(&live.meta.labels, pairs(&output.labels), unwanted);
+    let is_traced = live.meta.labels.get(names::OUTPUT).is_some();
+    let unwanted = &TRACE_LABELS[..if is_traced { TRACE_LABELS.len() } else { 2 }];
+    let unwanted = before.labels.iter().map(String::as_str).chain(unwanted.iter().copied());
+    let wanted = pairs(&output.labels).chain(trace_labels(&stack.metadata));
+    let labels = differences(&live.meta.labels, wanted, unwanted);
+    // Labels that only help `flux trace` wait for the next write, so an upgrade writes nothing.
+    let may_wait = |key: &&str| {
+        TRACE_LABELS.contains(key) && live.meta.labels.get(flux::KUSTOMIZATION_NAME).is_none()
+    };
 
     let token = data.as_ref().and_then(|data| data.token).map(|token| (names::TOKEN, token));
     let ours = [
@@ -165,7 +173,7 @@ pub fn patch(
         };
         entries.insert(content.key.clone(), encoded.into());
     }
-    if labels.is_empty() && annotations.is_empty() && entries.is_empty() {
+    if labels.keys().all(may_wait) && annotations.is_empty() && entries.is_empty() {
         return None;
     }
 
@@ -180,6 +188,15 @@ pub fn patch(
         patch["metadata"]["annotations"][LAST_APPLIED] = Value::Null;
     }
     Some(patch)
+}
+
+/// `flux trace` finds the stack's Kustomization by its labels. Flux prunes what has them and is in
+/// its inventory, as a Secret that was handed over may be, so they never go without `prune: disabled`.
+fn trace_labels(stack: &Meta) -> impl Iterator<Item = (&str, &str)> {
+    let label = |key| stack.labels.get(key).map(String::as_str);
+    let applier = label(flux::KUSTOMIZATION_NAME).zip(label(flux::KUSTOMIZATION_NAMESPACE));
+    let values = applier.map(|(name, namespace)| [name, namespace, "disabled", "true"]);
+    TRACE_LABELS.into_iter().zip(values.into_iter().flatten())
 }
 
 fn pairs(map: &BTreeMap<String, String>) -> impl Iterator<Item = (&str, &str)> {
@@ -233,6 +250,27 @@ mod tests {
         });
         assert_eq!(json!(live.meta.annotations), expected);
         assert_eq!(patch(&stack, &live, &content("values.yaml"), None, &[]), None);
+    }
+
+    #[test]
+    fn the_labels_for_flux_trace_cause_no_write_until_they_are_wrong() {
+        let (plain, content) = (stack(json!({})), content("values.yaml"));
+        let applied = |name: &str| {
+            let labels =
+                json!({flux::KUSTOMIZATION_NAME: name, flux::KUSTOMIZATION_NAMESPACE: "ns"});
+            let mut stack = stack(json!({}));
+            stack.metadata.labels = serde_json::from_value(labels).unwrap();
+            stack
+        };
+        assert_eq!(patch(&applied("a"), &published(&plain, &content), &content, None, &[]), None);
+
+        let live = published(&applied("a"), &content);
+        assert_eq!(flux::applied_by(&live.meta), None);
+        let labels =
+            |stack| Some(patch(&stack, &live, &content, None, &[])?["metadata"]["labels"].take());
+        assert_eq!(labels(applied("a")), None);
+        assert_eq!(labels(applied("b")), Some(json!({flux::KUSTOMIZATION_NAME: "b"})));
+        assert_eq!(labels(plain), Some(Value::from_iter(TRACE_LABELS.map(|key| (key, ())))));
     }
 
     #[test]

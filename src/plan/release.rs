@@ -46,7 +46,7 @@ impl Release {
             .chart_ref
             .iter()
             .map(|it| &it.name)
-            .chain(spec.chart.iter().map(|it| &it.spec.chart));
+            .chain(spec.chart.iter().flat_map(|it| [&it.spec.chart, &it.spec.url]));
         // Pausing valfold's own release could keep out the very change that it needs to run.
         let is_valfold = charts.chain([&metadata.name]).any(|name| name.ends_with("valfold"));
         let waits = ["DependencyNotReady", "SourceNotReady", "Progressing"];
@@ -128,11 +128,10 @@ impl Release {
     }
 
     pub fn chart_source(&self) -> Option<ObjectId> {
-        let made = || {
-            self.status
-                .helm_chart
-                .split_once('/')
-                .map(|(at, name)| ObjectId::new("HelmChart", at, name))
+        let made = || match Vec::from_iter(self.status.helm_chart.split('/'))[..] {
+            [namespace, name] => Some(ObjectId::new("HelmChart", namespace, name)),
+            [kind, namespace, name] => Some(ObjectId::new(kind, namespace, name)),
+            _ => None,
         };
         self.spec.chart_ref.as_ref().map(|it| it.id(&self.id.namespace)).or_else(made)
     }

@@ -67,4 +67,5 @@ pub use source::{SOURCE_KINDS, Source};
 pub use stack::{REQUESTED_AT, TOKEN};
 pub use text::{assert_contains, digest, documents, text, yaml};
 pub use wait::{deadline, eventually, until};
+pub use web::Server;
 pub use webhook::REACHABLE;

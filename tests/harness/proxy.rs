@@ -46,6 +46,8 @@ pub enum Treatment {
     Park,
     /// Answered with 503 and never passed on.
     Fail,
+    /// Answered with 429 and never passed on.
+    Throttle,
     /// Carried out, but answered with 504.
     LoseAnswer,
     /// Carried out, and never answered.
@@ -88,6 +90,10 @@ impl Proxy {
         let shared = state.clone();
         let server = Server::start(axum::Router::new().fallback(move |call| serve(shared, call)));
         Self { state, server }
+    }
+
+    pub fn url(&self) -> &str {
+        &self.server.url
     }
 
     /// As [`Namespace::controller`], with all its calls going through here.
@@ -178,6 +184,7 @@ async fn serve(state: Arc<State>, request: axum::extract::Request) -> Response {
     let treatment = state.rule.lock()(&call);
     match treatment {
         Treatment::Fail => return StatusCode::SERVICE_UNAVAILABLE.into_response(),
+        Treatment::Throttle => return StatusCode::TOO_MANY_REQUESTS.into_response(),
         Treatment::Delay(delay) => tokio::time::sleep(delay).await,
         Treatment::Park => _ = rule_replaced.changed().await,
         Treatment::Pass | Treatment::LoseAnswer | Treatment::KeepAnswer => {}

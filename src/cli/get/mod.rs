@@ -1,6 +1,5 @@
 //! `valfold get` lists stacks and sets, and tells how far the newest commit has come.
 
-mod health;
 mod pauses;
 mod sources;
 mod table;
@@ -10,6 +9,7 @@ use std::sync::Arc;
 
 use serde_json::{Value as Json, json};
 
+use super::shared::health::{self, Leases};
 use super::shared::releases::{Releases, Report, State};
 use super::streams::{self, Output};
 use super::style::Tint;
@@ -63,7 +63,8 @@ pub fn run(Args { targets }: Args) -> Outcome {
     let scopes = targets.scopes(shown.iter().copied());
     let homes =
         Vec::from_iter([&*targets.connection.flux_namespace].into_iter().chain(scopes.clone()));
-    let (controller, webhook) = (health::controller(&live, &homes, &shown), health::webhook(&live));
+    let (controller, webhook) =
+        (Leases::read(&live, &homes).health(&shown), health::webhook(&live));
     let stacks = examine(&stacks, &scopes, &live)?;
     let sets = Vec::from_iter(sets.iter().map(set_summary));
 

@@ -2,9 +2,8 @@
 
 use std::path::PathBuf;
 
-use kube::config::{Config, KubeConfigOptions, Kubeconfig};
-
-use super::Error;
+use super::{Error, kubeconfig};
+use crate::artifact::tls::TlsOptions;
 use crate::artifact::{ArtifactLimits, Hosts};
 use crate::cluster::Api;
 use crate::render::Limits;
@@ -36,6 +35,8 @@ pub struct Args {
     artifact_hosts: Vec<String>,
     #[command(flatten, next_help_heading = "Limits")]
     limits: ArtifactLimits,
+    #[command(flatten)]
+    tls: TlsOptions,
 }
 
 impl Args {
@@ -45,27 +46,24 @@ impl Args {
             .thread_stack_size(STACK_BYTES)
             .build();
         let runtime = runtime.map_err(Error::io("start", "threads"))?;
-        let api = runtime
-            .block_on(async { Api::new(self.config().await?).map_err(|error| error.message) });
+        let api = runtime.block_on(async {
+            let config = kubeconfig::load(self.kubeconfig.as_deref(), self.context.as_deref());
+            Api::new(config.await?).and_then(Api::with_retries).map_err(|error| error.message)
+        });
         let api = api.map_err(|why| {
             Error::Message(format!(
                 "cannot find a cluster: {why}; check --kubeconfig and --context"
             ))
         })?;
-        let hosts = Hosts::new(self.artifact_hosts.clone(), &self.flux_namespace);
-        Ok(LiveCluster::new(runtime, api, Downloads::new(hosts, self.limits, limits.max_file_size)))
+        let tls = self.tls.for_artifacts();
+        let hosts = Hosts::new(self.artifact_hosts.clone(), &self.flux_namespace, tls.is_some());
+        let downloads = Downloads::new(hosts, self.limits, limits.max_file_size, tls);
+        Ok(LiveCluster::new(runtime, api, downloads))
     }
 
-    async fn config(&self) -> Result<Config, String> {
-        let options = KubeConfigOptions { context: self.context.clone(), ..Default::default() };
-        let file = self.kubeconfig.as_ref().map_or_else(Kubeconfig::read, Kubeconfig::read_from);
-        let is_chosen = self.kubeconfig.is_some() || self.context.is_some();
-        match file {
-            Ok(file) => Config::from_custom_kubeconfig(file, &options).await,
-            Err(error) if is_chosen => Err(error),
-            Err(error) => Config::incluster().map_err(|_| error),
-        }
-        .map_err(|error| error.to_string())
+    /// This is the namespace that the user named, or else empty for all of them.
+    pub fn named_scope(&self) -> &str {
+        self.namespace.as_deref().filter(|_| !self.all_namespaces).unwrap_or_default()
     }
 
     /// A manifest that names no namespace is in this one.

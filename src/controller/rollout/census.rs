@@ -69,7 +69,8 @@ fn writer_facts(cx: &Context) -> (HashMap<ObjectId, Reach>, BTreeSet<&'static st
 
 /// Returns the stacks that other processes run.
 async fn catch_up(cx: &Context, kinds: &BTreeSet<&str>) -> Result<Vec<Meta>, ApiError> {
-    let objects = kinds.iter().map(|it| cx.watches.objects(it).catch_up(flux::KUSTOMIZATION_NAME));
+    let applied = format!("{},!{}", flux::KUSTOMIZATION_NAME, names::OUTPUT);
+    let objects = kinds.iter().map(|it| cx.watches.objects(it).catch_up(&applied));
     let (stacks, shard) = (&cx.watches.stacks, &cx.shard.selector);
     let mut foreign = if shard.is_empty() { Vec::new() } else { stacks.list("").await? };
     let is_foreign = |it: &Raw| stacks.get(&it.metadata.id(names::VALUE_STACK)).is_none();

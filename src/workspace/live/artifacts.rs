@@ -10,6 +10,7 @@ use super::{LiveCluster, tunnel};
 use crate::api::flux::Availability;
 use crate::api::flux::{Artifact, SourceStatus};
 use crate::api::{Failure, ObjectId, Reason};
+use crate::artifact::tls::MutualTls;
 use crate::artifact::{ArtifactLimits, Fetcher, FilesToKeep, Hosts, Snapshot};
 use crate::files::Pattern;
 use crate::memory::Memory;
@@ -23,21 +24,29 @@ pub struct Downloads {
     hosts: Hosts,
     limits: ArtifactLimits,
     max_file_size: u64,
+    tls: Option<MutualTls>,
     /// The fetcher is made when it is first needed.
     fetcher: OnceLock<Result<Arc<Fetcher>, Failure>>,
     done: Memo<ObjectId, Arc<Attempts>>,
 }
 
 impl Downloads {
-    pub fn new(hosts: Hosts, limits: ArtifactLimits, max_file_size: u64) -> Self {
-        Self { hosts, limits, max_file_size, fetcher: OnceLock::new(), done: Memo::default() }
+    pub fn new(
+        hosts: Hosts,
+        limits: ArtifactLimits,
+        max_file_size: u64,
+        tls: Option<MutualTls>,
+    ) -> Self {
+        Self { hosts, limits, max_file_size, tls, fetcher: OnceLock::new(), done: Memo::default() }
     }
 
     fn fetcher(&self) -> Result<Arc<Fetcher>, Failure> {
         let failed =
             |error| Failure::new(Reason::ArtifactFailed, format!("cannot download: {error}"));
-        let make =
-            || Fetcher::new(self.limits, self.max_file_size, Memory::new(u64::MAX)).map_err(failed);
+        let make = || {
+            Fetcher::new(self.limits, self.max_file_size, Memory::new(u64::MAX), self.tls.clone())
+                .map_err(failed)
+        };
         self.fetcher.get_or_init(make).clone()
     }
 
@@ -59,6 +68,11 @@ impl LiveCluster {
         let standing = Availability::of(source.meta.generation, &status);
         let usable = status.artifact.filter(|_| !matches!(standing, Availability::Unusable { .. }));
         usable.ok_or_else(|| standing.failure(id))
+    }
+
+    /// Downloads a source's artifact, to see whether that works.
+    pub fn try_download(&self, id: &ObjectId) -> Result<(), Failure> {
+        self.block_on(self.download(id, &self.newest(id)?, &[])).map(drop)
     }
 
     pub(in crate::workspace) fn artifact(

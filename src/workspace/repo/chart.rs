@@ -13,6 +13,7 @@ use crate::files::File;
 use crate::values::Node;
 
 pub const HELM_CHART: &str = "HelmChart";
+const OCI: &str = "OCIRepository";
 /// Of the fields of a source's `ref`, Flux follows the first that is set.
 pub const REFERENCES: [&str; 6] = ["commit", "digest", "name", "semver", "tag", "branch"];
 
@@ -48,6 +49,11 @@ impl Releases<'_> {
         let shown = |object: &Object| (object.id.clone(), classify(&object.node).masked());
         let (mut chart, (mut id, mut node)) = (Chart::default(), shown(release));
         let mut template = field(&node, "spec.chart.spec").cloned();
+        if let Some(inline) = field(&node, "spec.chart").filter(|it| text(it, "kind") == OCI) {
+            // helm-controller makes a source with this spec.
+            let made = ObjectId::new(OCI, &id.namespace, &format!("{}-{}", id.namespace, id.name));
+            (id, node) = (made, inline.clone());
+        }
         while let Some(next) = source(&id, &node).filter(|_| chart.sources.len() < 2) {
             id = next;
             let Some(object) = self.object(&id) else { break };
@@ -64,7 +70,7 @@ impl Releases<'_> {
         let references = references.into_iter().filter(|it| !it.is_empty());
         chart.version = match id.kind.as_str() {
             "GitRepository" => references.take(1).collect(),
-            "OCIRepository" => Vec::from_iter(references.rev()).join("@"),
+            OCI => Vec::from_iter(references.rev()).join("@"),
             _ => version,
         };
         let sources = chart.sources.iter().filter_map(|(id, _)| self.object(id));

@@ -39,7 +39,7 @@ fn actionlint_accepts_the_workflow_that_the_guide_quotes() {
 fn every_command_has_examples_and_the_reference_names_its_flags() {
     let pages = read("docs/reference/cli.md") + &read("docs/reference/valuestack.md");
     for command in
-        "merge render explain diff migrate get reconcile suspend resume completion schemas"
+        "merge render explain diff migrate get check reconcile suspend resume completion schemas"
             .split(' ')
     {
         let help = valfold(&[command, "--help"]).ok();

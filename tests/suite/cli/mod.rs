@@ -1,9 +1,11 @@
 //! `explain`, `diff`, the commands for a live cluster, and the manners that all commands share.
 
+mod check;
 mod diff;
 mod explain;
 mod get;
 mod guide;
+mod kubeconfig;
 mod live;
 mod manners;
 mod operate;

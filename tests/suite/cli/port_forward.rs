@@ -19,7 +19,7 @@ pub fn move_behind(git: &Source, service: &str) -> String {
     let mut artifact = git.artifact();
     let url = text(&artifact["url"]).to_owned();
     let address = url.split('/').nth(2).unwrap();
-    artifact["url"] = url.replace(address, &format!("{service}.svc.cluster.local.")).into();
+    artifact["url"] = url.replace(address, &format!("{service}.svc.corp.invalid.")).into();
     git.announce(artifact);
     address.to_owned()
 }

@@ -4,6 +4,7 @@ mod failover;
 mod image;
 mod install;
 mod monitoring;
+mod mutual_tls;
 mod notifications;
 mod process;
 mod webhook;

@@ -12,15 +12,15 @@ const FROM_GIT: &str = "layers: [{sourceRef: {kind: GitRepository, name: platfor
 
 /// Takes events as notification-controller does, or as a generic Provider gets them from it.
 #[derive(Clone)]
-struct Inbox {
-    url: String,
+pub struct Inbox {
+    pub url: String,
     answer: Arc<AtomicU16>,
     /// Each event with the status it was given.
     events: Arc<Mutex<Vec<(Value, u16)>>>,
 }
 
 impl Inbox {
-    fn open(answer: u16) -> Self {
+    pub fn open(answer: u16) -> Self {
         block_on(async {
             let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
             let url = format!("http://{}/", listener.local_addr().unwrap());
@@ -38,7 +38,7 @@ impl Inbox {
 
     /// Waits for an event about an object of `kind` that got `answer` and whose JSON holds `part`.
     #[track_caller]
-    fn until(&self, kind: &str, answer: u16, part: &str) -> Value {
+    pub fn until(&self, kind: &str, answer: u16, part: &str) -> Value {
         eventually(&format!("an event about a {kind} with {part}"), || {
             let events = self.events.lock();
             let found = events.iter().find(|(event, given)| {

@@ -5,6 +5,7 @@ mod command_line;
 mod migrate;
 mod order;
 mod progress;
+mod receiver;
 mod releases;
 mod repository;
 mod rollouts;
@@ -13,6 +14,7 @@ mod short_stack;
 mod soak;
 mod sources;
 mod together;
+mod trace;
 mod webhook;
 
 use crate::harness::flux::Tenant;

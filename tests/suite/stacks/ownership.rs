@@ -142,3 +142,30 @@ fn resuming_does_not_roll_an_emergency_edit_back_on_the_way_to_the_mend() {
 
     assert_eq!(writes, App::PUBLISH);
 }
+
+#[test]
+fn an_output_names_its_stacks_kustomization_and_that_signals_nothing() {
+    let ns = Cluster::shared().namespace();
+    let mut controller = ns.controller(&[]);
+    let release = ns.helm_release("web", "web-values");
+    let stack = ns.stack("web", "{waitForKustomization: false, layers: [{values: {a: 1}}]}");
+    stack.until_signalled(&release);
+    let output = stack.output();
+    let unlabelled = output.get();
+    ns.kustomization("apps", "repo").adopt(&stack);
+    controller.restart();
+    stack.reconcile();
+    assert_eq!(output.get(), unlabelled);
+
+    stack.patch(json!({"spec": {"layers": [{"values": {"a": 2}}]}}));
+    stack.until_values(json!({"a": 2}));
+    let token = stack.until_signalled(&release);
+    let labels = output.get()["metadata"]["labels"].take();
+    assert_eq!(labels["kustomize.toolkit.fluxcd.io/name"], "apps");
+    assert_eq!(labels["kustomize.toolkit.fluxcd.io/prune"], "disabled");
+
+    ns.kustomization("moved", "repo").adopt(&stack);
+    stack.reconcile();
+    assert_eq!(output.get()["metadata"]["labels"]["kustomize.toolkit.fluxcd.io/name"], "moved");
+    assert_eq!(stack.until_signalled(&release), token);
+}

@@ -139,3 +139,26 @@ fn an_artifact_on_an_unlisted_host_is_not_fetched() {
     );
     assert_eq!(git.downloads(), 0);
 }
+
+#[test]
+fn a_service_of_fluxs_namespace_is_trusted_in_any_cluster_domain() {
+    let ns = Cluster::shared().namespace();
+    let git = ns.git("repo", &[("values.yaml", "replicas: 1")]);
+    let artifact = git.artifact();
+    let address = text(&artifact["url"]).split('/').nth(2).unwrap();
+    let move_to = |host: &str| {
+        let mut moved = artifact.clone();
+        moved["url"] = text(&artifact["url"]).replace(address, host).into();
+        git.announce(moved);
+    };
+    move_to("source-controller.apps.svc.corp.invalid.");
+    let mut launch = ns.launch(&[]);
+    launch.flags.retain(|flag| !flag.starts_with("--artifact-hosts"));
+    launch.env.push(("SOURCE_CONTROLLER_LOCALHOST".into(), address.into()));
+    let _controller = launch.spawn();
+    let stack = ns.stack("web", "layers: [{sourceRef: {kind: GitRepository, name: repo}}]");
+    stack.until_failed("AccessDenied");
+
+    move_to("source-controller.flux-system.svc.corp.invalid.");
+    stack.until_values(json!({"replicas": 1}));
+}

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::command_line::time;
+use super::command_line::time_to_status;
 use super::fleet::unused_commit;
 use super::sets::ACCOUNT;
 use crate::check::Against::Baseline;
@@ -19,6 +19,8 @@ use crate::workload::{App, Fleet};
 /// `valfold get`, and `valfold render --out-dir`, of every stack in the cluster.
 const GET: &str = "live-get";
 const RENDER: &str = "live-render";
+/// `valfold check` beside them.
+const CHECK: &str = "live-check";
 /// A commit that changes no file in use, while every stack finds its files by a glob that starts with `**`.
 const GLOBS: &str = "globs";
 /// A commit that changes every stack and is held, from when its Kustomization has applied it.
@@ -36,6 +38,7 @@ pub const GROUP: Group = Group {
     checks: &[
         Check::new(GET, Seconds, Baseline(KUBECTL), &[(Any, 1.0)]),
         Check::new(RENDER, Seconds, Baseline(KUBECTL), &[(Any, 2.0)]),
+        Check::new(CHECK, Seconds, Baseline(KUBECTL), &[(Any, 1.0)]),
         Check::new(GLOBS, CpuSeconds, Baseline(PLAIN), &[(Any, 2.0)]),
         Check::new(HELD, Seconds, Baseline(PLAIN), &[(Any, 1.2)]),
         Check::new(TRIGGERS, Seconds, Baseline(PLAIN), &[]),
@@ -46,7 +49,7 @@ fn measure(run: &mut Run, size: usize) {
     let fleet = Fleet::new(&meter::cluster(), &run.corpus, size);
     let (controller, phase, _) = fleet.cold_start();
     phase.until_idle(&controller);
-    if run.wants(GET) || run.wants(RENDER) {
+    if [GET, RENDER, CHECK].into_iter().any(|row| run.wants(row)) {
         read_from_outside(run, &fleet);
     }
     if run.wants(GLOBS) {
@@ -93,14 +96,16 @@ fn measure(run: &mut Run, size: usize) {
 
 fn read_from_outside(run: &mut Run, fleet: &Fleet) {
     let (ns, size, folder) = (&fleet.ns, fleet.apps.len(), Scratch::with(&[]));
-    let seconds = |mut command: std::process::Command, arguments: &str| {
+    let seconds = |mut command: std::process::Command, arguments: &str, status| {
         command.env("KUBECONFIG", ns.cluster.kubeconfig()).current_dir(folder.path());
-        time(command.args(arguments.split(' ')).args(["-n", &ns.name]), 5)
+        time_to_status(command.args(arguments.split(' ')).args(["-n", &ns.name]), 5, status)
     };
-    let theirs = seconds(tool("kubectl"), "get valuestacks -o json --cache-dir=cache");
+    let theirs = seconds(tool("kubectl"), "get valuestacks -o json --cache-dir=cache", 0);
     let render = "render --artifact-hosts=127.0.0.1 --out-dir=out";
-    for (row, arguments) in [(GET, "get"), (RENDER, render)] {
-        let ours = seconds(isolated(&valfold_binary()), arguments);
+    // The benchmark's controller holds no Lease, so one check fails.
+    let check = "check --artifact-hosts=127.0.0.1";
+    for (row, arguments, status) in [(GET, "get", 0), (RENDER, render, 0), (CHECK, check, 1)] {
+        let ours = seconds(isolated(&valfold_binary()), arguments, status);
         run.figures.record(row, size, VALFOLD, &[(Seconds, ours)]);
         run.figures.record(row, size, KUBECTL, &[(Seconds, theirs)]);
     }

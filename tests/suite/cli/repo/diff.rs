@@ -226,3 +226,17 @@ fn a_name_cannot_forge_a_line_of_a_runners_log() {
     assert!(said.lines().all(|line| !line.trim_start().starts_with("::")), "{said}");
     assert!(!["##[", "\r", "\x1b", "\nerror: c"].iter().any(|it| said.contains(it)), "{said}");
 }
+
+#[test]
+fn an_inline_oci_repository_names_the_chart_as_one_of_its_own_would() {
+    let chart =
+        "{kind: OCIRepository, spec: {url: 'oci://charts.example.com/app', ref: {tag: 1.0.0}}}";
+    let inline = release("app0", &format!("{{chart: {chart}, values: {{replicas: 1, size: 1}}}}"));
+    let folder = apps(1);
+    folder.write("app0/release.yaml", inline.as_bytes());
+    assert_eq!(valfold_in(&folder, DIFF).ok(), "No change in any HelmRelease\n");
+    edit(&folder, "app0/release.yaml", "1.0.0", "1.1.0");
+    assert_contains(&negative(valfold_in(&folder, DIFF)), &["! chart version: 1.0.0 → 1.1.0"]);
+    let explained = valfold_in(&folder, "explain --repo . --cluster eu").ok();
+    assert_contains(&explained, &["chart: oci://charts.example.com/app 1.1.0"]);
+}

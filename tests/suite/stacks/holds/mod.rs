@@ -1,6 +1,7 @@
 //! No half-way release: the holds, and what ends them.
 
 mod in_step;
+mod inline_oci;
 mod pause;
 mod progress;
 mod vanished;

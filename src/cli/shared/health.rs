@@ -9,7 +9,7 @@ use kube::api::ListParams;
 use kube::{Api, ResourceExt};
 use serde::Serialize;
 
-use crate::api::names;
+use crate::api::{ObjectId, names};
 use crate::cluster::ApiError;
 use crate::cluster::lease::lease_name;
 use crate::render::set::marks::SHARD;
@@ -39,29 +39,63 @@ impl Health {
     }
 }
 
-/// The controller runs in Flux's namespace, or else beside its objects.
-pub fn controller(live: &LiveCluster, namespaces: &[&str], shown: &[&Manifest]) -> Health {
-    let (mut leases, mut why) = (Vec::new(), "it has no Lease".to_owned());
-    for namespace in namespaces.iter().filter(|it| !it.is_empty()) {
-        let api = Api::<Lease>::namespaced(live.api.client().clone(), namespace);
-        match live.block_on(api.list(&ListParams::default())) {
-            Ok(listed) => leases.extend(listed),
-            Err(error) => why = ApiError::from(error).failure("list Leases").message,
+/// These are the Leases of valfold's controllers.
+pub struct Leases {
+    found: Vec<Lease>,
+    /// The Leases of a namespace could not be listed, for this reason.
+    pub refusal: Option<String>,
+}
+
+pub struct Leader {
+    pub pod: String,
+    pub lease: ObjectId,
+    pub version: Option<String>,
+}
+
+impl Leases {
+    /// The controller runs in Flux's namespace, or else beside its objects.
+    pub fn read(live: &LiveCluster, namespaces: &[&str]) -> Self {
+        let (mut found, mut refusal) = (Vec::new(), None);
+        for namespace in BTreeSet::from_iter(namespaces.iter().filter(|it| !it.is_empty())) {
+            let api = Api::<Lease>::namespaced(live.api.client().clone(), namespace);
+            match live.block_on(api.list(&ListParams::default())) {
+                Ok(listed) => found.extend(listed),
+                Err(error) => refusal = Some(ApiError::from(error).failure("list Leases").message),
+            }
         }
+        found.retain(|lease| lease.name_any().starts_with(&lease_name(None)));
+        Self { found, refusal }
     }
-    let shards = BTreeSet::from_iter(shown.iter().map(|it| it.meta.labels.get(SHARD)));
-    let mut problems = None;
-    for shard in shards {
-        let selector = shard.map_or(format!("!{SHARD}"), |key| format!("{SHARD}={key}"));
-        // A Lease outlives its controller, so one that is in use excuses the others.
-        let names = [lease_name(None), lease_name(Some(&selector))];
-        let own = leases.iter().filter(|lease| names.contains(&lease.name_any()));
-        let silences: Option<Vec<_>> = own.map(|it| silence(it, Timestamp::now())).collect();
-        if silences.as_ref().is_none_or(|it| !it.is_empty()) {
-            problems.get_or_insert_with(BTreeSet::new).extend(silences.into_iter().flatten());
+
+    pub fn leaders(&self) -> impl Iterator<Item = Leader> {
+        self.found.iter().filter(|it| silence(it, Timestamp::now()).is_none()).filter_map(|lease| {
+            let holder = lease.spec.as_ref()?.holder_identity.as_ref()?;
+            let version = lease.annotations().get(names::CONTROLLER_VERSION).cloned();
+            Some(Leader { pod: holder.split('_').next()?.to_owned(), lease: id(lease), version })
+        })
+    }
+
+    /// Whether the controllers of these objects answer.
+    pub fn health(&self, shown: &[&Manifest]) -> Health {
+        let shards = BTreeSet::from_iter(shown.iter().map(|it| it.meta.labels.get(SHARD)));
+        let mut problems = None;
+        for shard in shards {
+            let selector = shard.map_or(format!("!{SHARD}"), |key| format!("{SHARD}={key}"));
+            // A Lease outlives its controller, so one that is in use excuses the others.
+            let names = [lease_name(None), lease_name(Some(&selector))];
+            let own = self.found.iter().filter(|lease| names.contains(&lease.name_any()));
+            let silences: Option<Vec<_>> = own.map(|it| silence(it, Timestamp::now())).collect();
+            if silences.as_ref().is_none_or(|it| !it.is_empty()) {
+                problems.get_or_insert_with(BTreeSet::new).extend(silences.into_iter().flatten());
+            }
         }
+        let why = self.refusal.as_deref().unwrap_or("it has no Lease");
+        problems.map_or_else(|| Health::unknown("controller", why), Health::unless)
     }
-    problems.map_or_else(|| Health::unknown("controller", why), Health::unless)
+}
+
+fn id(lease: &Lease) -> ObjectId {
+    ObjectId::new("Lease", &lease.namespace().unwrap_or_default(), &lease.name_any())
 }
 
 fn silence(lease: &Lease, now: Timestamp) -> Option<String> {
@@ -70,10 +104,10 @@ fn silence(lease: &Lease, now: Timestamp) -> Option<String> {
     let is_held = spec.holder_identity.is_some_and(|holder| !holder.is_empty())
         && now.as_second() - renewed.as_second()
             <= spec.lease_duration_seconds.unwrap_or_default().into();
-    let (namespace, name) = (lease.namespace().unwrap_or_default(), lease.name_any());
     (!is_held).then(|| {
         format!(
-            "the controller does not answer, so statuses may be old: Lease/{namespace}/{name} was last renewed at {renewed:.0}; look at its Pod"
+            "the controller does not answer, so statuses may be old: {} was last renewed at {renewed:.0}; look at its Pod",
+            id(lease)
         )
     })
 }
