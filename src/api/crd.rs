@@ -14,14 +14,10 @@ pub fn all() -> Vec<Value> {
     let stack_columns = [
         column("Output", "string", ".status.output.name"),
         condition_column("Held", names::HELD, "reason"),
-        condition_column("Ready", names::READY, "status"),
-        condition_column("Status", names::READY, "message"),
     ];
     let set_columns = [
         column("Rows", "integer", ".status.rows"),
         condition_column("Held", names::HELD, "reason"),
-        condition_column("Ready", names::READY, "status"),
-        condition_column("Status", names::READY, "message"),
     ];
     vec![
         definition(
@@ -40,11 +36,7 @@ pub fn all() -> Vec<Value> {
             names::ROLLOUT_POLICY,
             schema::<PolicySpec>(),
             Some(schema::<PolicyStatus>()),
-            &[
-                column("Phase", "string", ".status.phase"),
-                condition_column("Ready", names::READY, "status"),
-                condition_column("Status", names::READY, "message"),
-            ],
+            &[column("Phase", "string", ".status.phase")],
         ),
         definition(names::VALUE_LAYER, schema::<ValueLayerSpec>(), None, &[]),
         credential_definition(
@@ -90,11 +82,7 @@ fn credential_definition(
     for (field, default) in defaults {
         spec["properties"][field]["default"] = default.clone();
     }
-    let shared = [
-        condition_column("Outdated", names::OUTDATED, "status"),
-        condition_column("Ready", names::READY, "status"),
-        condition_column("Status", names::READY, "message"),
-    ];
+    let shared = [condition_column("Outdated", names::OUTDATED, "status")];
     let status = Some(schema::<credential::Status>());
     let mut definition = definition(kind, spec, status, &[columns, &shared].concat());
     definition["spec"]["names"]["categories"] = json!(["valfold", "credentials"]);
@@ -114,12 +102,17 @@ fn condition_column(name: &str, condition: &str, field: &str) -> Value {
 fn definition(kind: &str, spec: Value, status: Option<Value>, columns: &[Value]) -> Value {
     let singular = kind.to_lowercase();
     let plural = names::plural(kind);
-    let age = column("Age", "date", ".metadata.creationTimestamp");
+    let mut all_columns = vec![column("Age", "date", ".metadata.creationTimestamp")];
+    all_columns.extend_from_slice(columns);
+    if status.is_some() {
+        all_columns.push(condition_column("Ready", names::READY, "status"));
+        all_columns.push(condition_column("Status", names::READY, "message"));
+    }
     let mut version = json!({
         "name": names::VERSION,
         "served": true,
         "storage": true,
-        "additionalPrinterColumns": ([&[age], columns].concat()),
+        "additionalPrinterColumns": all_columns,
         "schema": {"openAPIV3Schema": {
             "type": "object",
             "description": spec["description"],

@@ -8,6 +8,17 @@ use serde::{Deserialize, Serialize};
 use super::syntax::{NAME_PATTERN, NAMESPACE_PATTERN};
 use super::{LabelRequirement, LabelSelector, ObjectId};
 
+// The CRD and `validate` refuse a layer in the same words.
+pub(super) const ONE_ORIGIN: &str =
+    "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles";
+pub(super) const NEEDLESS_FILES: &str = "valuesFiles goes with neither values nor objects";
+pub(super) const LITERAL_NEEDS_TARGET: &str = "literal needs targetPath";
+pub(super) const SELECTOR_NEEDS_LABELS: &str =
+    "sourceSelector needs matchLabels or matchExpressions";
+pub(super) const NAME_OR_SELECTOR: &str = "set either name or selector";
+pub(super) const SECRET_AS_OBJECT: &str =
+    "read a Secret with sourceRef or sourceSelector, which keep it secret";
+
 /// A layer has one of sourceRef, sourceSelector, values and objects. One with only valuesFiles reads
 /// the source of the Kustomization that applies the stack.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -17,15 +28,15 @@ use super::{LabelRequirement, LabelSelector, ObjectId};
         {
             // `values` has no type, so CEL sees it only through `dyn`.
             "rule": "[has(self.sourceRef), has(self.sourceSelector), has(dyn(self).values), has(self.objects)].exists_one(set, set) || (has(self.valuesFiles) && !has(self.sourceRef) && !has(self.sourceSelector) && !has(dyn(self).values) && !has(self.objects))",
-            "message": "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles",
+            "message": ONE_ORIGIN,
         },
         {
             "rule": "!has(self.valuesFiles) || !(has(dyn(self).values) || has(self.objects))",
-            "message": "valuesFiles goes with neither values nor objects",
+            "message": NEEDLESS_FILES,
         },
         {
             "rule": "!has(self.literal) || !self.literal || has(self.targetPath)",
-            "message": "literal needs targetPath",
+            "message": LITERAL_NEEDS_TARGET,
         },
     ],
 ))]
@@ -42,7 +53,7 @@ pub struct Layer {
     pub objects: Option<Box<ObjectsRef>>,
     /// Paths in the artifact, or keys of the object. `*` and `**` expand in byte order, and a
     /// directory means its .yaml, .yml and .json files. Default: values.yaml.
-    #[schemars(length(min = 1, max = 2000), inner(length(min = 1, max = 4096)))]
+    #[schemars(length(min = 1, max = Self::MOST_PATHS), inner(length(min = 1, max = Self::LONGEST_PATH)))]
     pub values_files: Option<Vec<String>>,
     /// Skips an absent file, an absent or blank key, ConfigMap, Secret or ValueLayer, and a pattern or selector that
     /// matches nothing. A Flux source that is absent is always a failure.
@@ -65,6 +76,10 @@ pub struct Layer {
 }
 
 impl Layer {
+    /// These limits hold for `valuesFiles` as it is written, and as it is computed.
+    pub const MOST_PATHS: usize = 2000;
+    pub const LONGEST_PATH: usize = 4096;
+
     /// Whether it names no source, and so reads that of the stack's Kustomization.
     pub fn reads_own_source(&self) -> bool {
         self.values_files.is_some() && self.source_ref.is_none() && self.source_selector.is_none()
@@ -136,7 +151,7 @@ impl SourceKind {
 #[serde(rename_all = "camelCase", deny_unknown_fields, default)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "(has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
-    "message": "sourceSelector needs matchLabels or matchExpressions",
+    "message": SELECTOR_NEEDS_LABELS,
 }]))]
 pub struct SourceSelector {
     /// The kinds to select from. Default: all three.
@@ -167,10 +182,10 @@ impl SourceSelector {
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [
-    {"rule": "has(self.name) != has(self.selector)", "message": "set either name or selector"},
+    {"rule": "has(self.name) != has(self.selector)", "message": NAME_OR_SELECTOR},
     {
         "rule": "self.kind != 'Secret' || self.apiVersion != 'v1'",
-        "message": "read a Secret with sourceRef or sourceSelector, which keep it secret",
+        "message": SECRET_AS_OBJECT,
     },
 ]))]
 pub struct ObjectsRef {

@@ -67,6 +67,10 @@ pub const HELD: &str = "Held";
 pub const OUTDATED: &str = "Outdated";
 pub const SOURCE_STALE: &str = "SourceStale";
 
+/// These are the reasons of a `Ready` condition that is true, and of one that is unknown.
+pub const SUCCEEDED: &str = "Succeeded";
+pub const PROGRESSING: &str = "Progressing";
+
 pub const DEFAULT_KEY: &str = "values.yaml";
 
 /// Gives the name of a kind's resource.

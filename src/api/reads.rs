@@ -51,7 +51,7 @@ impl Read {
 }
 
 impl Layer {
-    /// Inline values read nothing.
+    /// It is `None` for inline values, and for a layer that reads its Kustomization's source.
     pub fn read(&self, home: &str) -> Option<Read> {
         let selection = self.source_selector.as_ref().map(|selector| Read::Selection {
             kinds: selector.kinds().to_vec(),

@@ -17,6 +17,8 @@ use super::{
 const NO_SECRET: &str = "what a set makes is not secret, so it reads no Secret; name the Secret in a \
                          layer of the stack that the set makes";
 const NO_LIST: &str = "this takes a list; start each item with a dash";
+const NO_RESOURCES: &str = "set resources or resourcesFrom";
+const ONE_KIND_OF_AXIS: &str = "set exactly one of list, objects, directories and files";
 
 pub type ValueStackSet = Object<SetSpec, SetStatus>;
 
@@ -26,7 +28,7 @@ pub type ValueStackSet = Object<SetSpec, SetStatus>;
 #[schemars(extend("x-kubernetes-validations" = [{
     // `resources` has items of no type, so CEL sees it only through `dyn`.
     "rule": "has(dyn(self).resources) || has(self.resourcesFrom)",
-    "message": "set resources or resourcesFrom",
+    "message": NO_RESOURCES,
 }]))]
 pub struct SetSpec {
     /// The axes. There is one row for each combination of their items.
@@ -75,7 +77,7 @@ fn templates(generator: &mut schemars::SchemaGenerator) -> schemars::Schema {
 #[serde(deny_unknown_fields)]
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "[has(dyn(self).list), has(self.objects), has(self.directories), has(self.files)].exists_one(set, set)",
-    "message": "set exactly one of list, objects, directories and files",
+    "message": ONE_KIND_OF_AXIS,
 }]))]
 pub struct Axis {
     /// What expressions call the row's item of this axis.
@@ -203,7 +205,7 @@ impl ValueStackSet {
         let has_resources = has_resources.map_err(invalid("spec.resources"))?;
         match &spec.resources_from {
             Some(from) => check_source(&from.source_ref, &from.files),
-            None => require(has_resources, || "set resources or resourcesFrom"),
+            None => require(has_resources, || NO_RESOURCES),
         }
         .map_err(invalid("spec.resourcesFrom"))?;
         (spec.service_account_name.iter())
@@ -226,7 +228,7 @@ impl Axis {
             (None, None, Some(paths), None) | (None, None, None, Some(paths)) => {
                 check_source(&paths.source_ref, &paths.paths)
             }
-            _ => Err("set exactly one of list, objects, directories and files".into()),
+            _ => Err(ONE_KIND_OF_AXIS.into()),
         }
     }
 }

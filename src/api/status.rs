@@ -124,7 +124,7 @@ impl Default for InputSource {
 impl fmt::Display for InputSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Object(id) => f.write_str(&id.seen_from("")),
+            Self::Object(id) => write!(f, "{id}"),
             Self::Selector(labels) => write!(f, "{}/{labels}", Self::SELECTOR),
         }
     }

@@ -1,5 +1,9 @@
 //! The checks that the CRD makes, for the CLI, and those that a CRD cannot make.
 
+use super::layer::{
+    LITERAL_NEEDS_TARGET, NAME_OR_SELECTOR, NEEDLESS_FILES, ONE_ORIGIN, SECRET_AS_OBJECT,
+    SELECTOR_NEEDS_LABELS,
+};
 use super::syntax::{
     check_data_key, check_label_key, check_label_value, check_name, check_namespace, check_type,
     invalid, require,
@@ -76,19 +80,19 @@ impl Layer {
             self.objects.is_some(),
             has_files && self.reads_own_source(),
         ];
-        require(
-            origins.into_iter().filter(|set| *set).count() == 1,
-            || "set exactly one of sourceRef, sourceSelector, values and objects, or only valuesFiles",
-        )?;
+        require(origins.into_iter().filter(|set| *set).count() == 1, || ONE_ORIGIN)?;
         if let Some(files) = &self.values_files {
-            require(has_files, || "valuesFiles goes with neither values nor objects")?;
-            let fits = |file: &String| (1..=4096).contains(&file.chars().count());
+            require(has_files, || NEEDLESS_FILES)?;
+            let fits = |file: &String| (1..=Self::LONGEST_PATH).contains(&file.chars().count());
             require(
-                (1..=2000).contains(&files.len()) && files.iter().all(fits),
-                || "valuesFiles takes 1 to 2000 paths of 1 to 4096 characters",
+                (1..=Self::MOST_PATHS).contains(&files.len()) && files.iter().all(fits),
+                || {
+                    let (most, longest) = (Self::MOST_PATHS, Self::LONGEST_PATH);
+                    format!("valuesFiles takes 1 to {most} paths of 1 to {longest} characters")
+                },
             )?;
         }
-        require(!self.literal || self.target_path.is_some(), || "literal needs targetPath")?;
+        require(!self.literal || self.target_path.is_some(), || LITERAL_NEEDS_TARGET)?;
         require(!(self.template && self.substitute), || "set either template or substitute")?;
         require(
             !(self.objects.is_some() && self.substitute),
@@ -107,7 +111,7 @@ impl Layer {
             )?;
             require(
                 !(selector.match_labels.is_empty() && selector.match_expressions.is_empty()),
-                || "sourceSelector needs matchLabels or matchExpressions",
+                || SELECTOR_NEEDS_LABELS,
             )?;
             selector.labels().validate()?;
         }
@@ -125,10 +129,7 @@ impl SourceRef {
 impl ObjectsRef {
     pub fn validate(&self) -> Result<(), String> {
         check_type(&self.api_version, &self.kind)?;
-        require(
-            self.kind != names::SECRET || self.api_version != "v1",
-            || "read a Secret with sourceRef or sourceSelector, which keep it secret",
-        )?;
+        require(self.kind != names::SECRET || self.api_version != "v1", || SECRET_AS_OBJECT)?;
         self.namespace.as_deref().map_or(Ok(()), check_namespace)?;
         match (self.name.as_deref(), &self.selector) {
             (Some(name), None) => {
@@ -137,7 +138,7 @@ impl ObjectsRef {
                 })
             }
             (None, Some(selector)) => selector.validate(),
-            _ => Err("set either name or selector".to_owned()),
+            _ => Err(NAME_OR_SELECTOR.to_owned()),
         }
     }
 }

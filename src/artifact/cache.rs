@@ -10,7 +10,7 @@ use reqwest::Url;
 use super::{Fetcher, FilesToKeep, Hosts, Snapshot};
 use crate::api::flux::Artifact;
 use crate::api::{Failure, ObjectId, Reason};
-use crate::files::{Files, Pattern, weighted_cache};
+use crate::files::{Files, Pattern, WeightedCache, weighted_cache};
 use crate::memory::Charge;
 
 /// A failed download answers other requests for this long before it is tried again.
@@ -71,16 +71,7 @@ impl Download {
     }
 }
 
-#[derive(Clone)]
-struct ByBytes;
-
 type Key = (ObjectId, String);
-
-impl quick_cache::Weighter<Key, Arc<Download>> for ByBytes {
-    fn weight(&self, _: &Key, download: &Arc<Download>) -> u64 {
-        1024 + download.weight()
-    }
-}
 
 pub struct Artifacts {
     pub fetcher: Arc<Fetcher>,
@@ -88,12 +79,13 @@ pub struct Artifacts {
     observer: Box<dyn Observer>,
     /// The downloads that anyone holds are listed oldest first. Two sources never share one.
     downloads: Mutex<HashMap<ObjectId, Vec<Weak<Download>>>>,
-    retained: quick_cache::sync::Cache<Key, Arc<Download>, ByBytes>,
+    retained: WeightedCache<Key, Arc<Download>>,
 }
 
 impl Artifacts {
     pub fn new(fetcher: Arc<Fetcher>, hosts: Hosts, observer: Box<dyn Observer>) -> Arc<Self> {
-        let retained = weighted_cache(fetcher.limits.cache_size(), ByBytes);
+        let retained =
+            weighted_cache(fetcher.limits.cache_size(), |it: &Arc<Download>| 1024 + it.weight());
         Arc::new_cyclic(|this: &Weak<Self>| {
             let this = this.clone();
             fetcher.memory.on_shortage(move || this.upgrade().iter().for_each(|it| it.trim()));

@@ -28,7 +28,7 @@ use crate::api;
 
 /// How long a stopping process tries to hand the Lease over.
 const RELEASE_TIMEOUT: Duration = Duration::from_secs(3);
-const LONGEST_LEASE: Duration = Duration::from_secs(24 * 60 * 60);
+const LONGEST_LEASE: Duration = Duration::from_hours(24);
 
 #[derive(clap::Args, Clone, Debug)]
 pub struct LeaseOptions {
@@ -100,8 +100,8 @@ impl Leadership {
         let Some(term) = &self.0 else { return };
         term.end();
         if term.release_on_cancel {
-            match within(RELEASE_TIMEOUT, term.seat.vacate()).await {
-                Ok(()) => tracing::info!(lease = term.seat.name, "released the lease"),
+            match within(RELEASE_TIMEOUT, term.candidate.release()).await {
+                Ok(()) => tracing::info!(lease = term.candidate.name, "released the lease"),
                 Err(error) => tracing::warn!(error, "cannot release the lease; it will expire"),
             }
         }
@@ -122,17 +122,22 @@ pub async fn acquire(
     // The client's own retries would outlast the deadline.
     config.default_retry = false;
     let client = kube::Client::try_from(config).map_err(|error| error.to_string())?;
-    let seat = Seat {
+    let candidate = Candidate {
         leases: Api::namespaced(client, namespace),
         name: lease_name(selector),
         identity: identity()?,
         timing,
     };
-    tracing::info!(lease = seat.name, namespace, identity = seat.identity, "waiting for the lease");
-    let claimed = seat.campaign().await;
-    tracing::info!(lease = seat.name, "acquired the lease");
+    tracing::info!(
+        lease = candidate.name,
+        namespace,
+        identity = candidate.identity,
+        "waiting for the lease"
+    );
+    let claimed = candidate.campaign().await;
+    tracing::info!(lease = candidate.name, "acquired the lease");
     let term = Arc::new(Term {
-        seat,
+        candidate,
         deadline: watch::Sender::new(claimed + timing.renew),
         release_on_cancel: options.leader_election_release_on_cancel,
     });
@@ -150,7 +155,7 @@ pub fn lease_name(selector: Option<&str>) -> String {
 /// The Pod's name and a random part, since a restarted container is another candidate.
 fn identity() -> Result<String, String> {
     let mut random = [0; 8];
-    aws_lc_rs::rand::fill(&mut random).map_err(|_| "the system gives no random bytes")?;
+    getrandom::fill(&mut random).map_err(|_| "the system gives no random bytes")?;
     let host = std::env::var("HOSTNAME").unwrap_or_else(|_| "valfold".into());
     Ok(format!("{host}_{}", hex::encode(random)))
 }
@@ -168,7 +173,7 @@ async fn within<T>(
 }
 
 struct Term {
-    seat: Seat,
+    candidate: Candidate,
     deadline: watch::Sender<Instant>,
     release_on_cancel: bool,
 }
@@ -202,13 +207,13 @@ impl Term {
     }
 
     async fn renew_until_ended(self: Arc<Self>) {
-        let timing = self.seat.timing;
+        let timing = self.candidate.timing;
         let renewals = async {
             loop {
                 sleep(timing.retry).await;
                 let sent = Instant::now();
-                // Half the deadline, so that one hung connection leaves time for another.
-                match within(timing.renew / 2, self.seat.renew()).await {
+                // The limit is half the deadline, so that one hung connection leaves time for another.
+                match within(timing.renew / 2, self.candidate.renew()).await {
                     Ok(true) => self.extend(sent + timing.renew),
                     Ok(false) => return self.end(),
                     Err(error) => tracing::warn!(error, "cannot renew the lease"),
@@ -224,27 +229,27 @@ impl Term {
 }
 
 /// Another holder's Lease as a standby last saw it.
-struct Rival {
+struct OtherHolder {
     spec: LeaseSpec,
     expires: Instant,
 }
 
-/// One candidate's view of one Lease.
-struct Seat {
+/// This process, as it competes for one Lease.
+struct Candidate {
     leases: Api<Lease>,
     name: String,
     identity: String,
     timing: Timing,
 }
 
-impl Seat {
+impl Candidate {
     /// Returns the moment before the winning claim was sent.
     async fn campaign(&self) -> Instant {
         let mut changes = pin!(watch_object(self.leases.clone(), &self.name).default_backoff());
-        let mut rival = None;
+        let mut other = None;
         loop {
             let sent = Instant::now();
-            match within(self.timing.renew / 2, self.claim_if_free(&mut rival)).await {
+            match within(self.timing.renew / 2, self.claim_if_free(&mut other)).await {
                 Ok(true) => return sent,
                 Ok(false) => {}
                 Err(error) => tracing::warn!(error, "cannot acquire the lease"),
@@ -257,20 +262,20 @@ impl Seat {
         }
     }
 
-    async fn claim_if_free(&self, rival: &mut Option<Rival>) -> kube::Result<bool> {
+    async fn claim_if_free(&self, other: &mut Option<OtherHolder>) -> kube::Result<bool> {
         let lease = self.leases.get_opt(&self.name).await?;
-        // A deleted Lease says nothing: its holder may still be working, so the rival stays.
+        // A deleted Lease says nothing: its holder may still be working, so it is still waited for.
         if let Some(lease) = &lease {
             let spec = lease.spec.clone().unwrap_or_default();
             if holder(lease).is_none_or(|holder| holder == self.identity) {
-                *rival = None;
-            } else if rival.as_ref().is_none_or(|rival| rival.spec != spec) {
+                *other = None;
+            } else if other.as_ref().is_none_or(|other| other.spec != spec) {
                 let seconds = spec.lease_duration_seconds.and_then(|n| u64::try_from(n).ok());
                 let duration = seconds.map_or(self.timing.lease, Duration::from_secs);
-                *rival = Some(Rival { spec, expires: Instant::now() + duration });
+                *other = Some(OtherHolder { spec, expires: Instant::now() + duration });
             }
         }
-        if rival.as_ref().is_some_and(|rival| Instant::now() < rival.expires) {
+        if other.as_ref().is_some_and(|other| Instant::now() < other.expires) {
             return Ok(false);
         }
         match self.claim(lease).await {
@@ -279,7 +284,7 @@ impl Seat {
         }
     }
 
-    /// False if the Lease is no longer ours.
+    /// Returns false if the Lease is no longer ours.
     async fn renew(&self) -> kube::Result<bool> {
         match self.leases.get_opt(&self.name).await? {
             Some(lease) if holder(&lease) != Some(&self.identity) => Ok(false),
@@ -311,7 +316,7 @@ impl Seat {
         }
     }
 
-    async fn vacate(&self) -> kube::Result<()> {
+    async fn release(&self) -> kube::Result<()> {
         while let Some(mut lease) = self.leases.get_opt(&self.name).await?
             && holder(&lease) == Some(&self.identity)
         {

@@ -76,11 +76,16 @@ pub struct Raw {
 
 impl Raw {
     pub fn spec<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        decode_part(self.spec.as_deref().map(RawValue::get))
+        decode_part(self.spec.as_deref())
     }
 
     pub fn status<T: DeserializeOwned>(&self) -> serde_json::Result<T> {
-        decode_part(self.status.as_deref().map(RawValue::get))
+        decode_part(self.status.as_deref())
+    }
+
+    /// See [`Meta::slim`].
+    pub fn slim(self) -> Self {
+        Self { metadata: self.metadata.slim(), ..self }
     }
 
     /// A part that cannot be read gets its default.
@@ -103,6 +108,6 @@ impl From<Meta> for Raw {
     }
 }
 
-fn decode_part<T: DeserializeOwned>(json: Option<&str>) -> serde_json::Result<T> {
-    serde_json::from_str(json.unwrap_or("{}"))
+fn decode_part<T: DeserializeOwned>(json: Option<&RawValue>) -> serde_json::Result<T> {
+    serde_json::from_str(json.map_or("{}", RawValue::get))
 }

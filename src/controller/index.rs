@@ -15,7 +15,7 @@ use crate::files::Pattern;
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
 pub enum Topic {
     Object(ObjectId),
-    /// All objects of a kind in a namespace, in that order.
+    /// All objects of a kind in a namespace, as `(kind, namespace)`.
     Collection(Arc<(String, String)>),
     /// The specs of the HelmReleases that name this object in `valuesFrom`.
     Consumers(ObjectId),

@@ -14,13 +14,12 @@ use prometheus_client::{
 };
 use smol_str::SmolStr;
 
-use crate::api::ObjectId;
 use crate::api::rollout::PolicyStatus;
+use crate::api::{ObjectId, names};
 
-/// Upper bounds in seconds.
+/// These are upper bounds, in seconds.
 const BUCKETS: [f64; 5] = [0.01, 0.1, 1.0, 10.0, f64::INFINITY];
 const REVIEW_BUCKETS: [f64; 6] = [0.001, 0.005, 0.025, 0.1, 1.0, f64::INFINITY];
-const READY_REASON: &str = "Succeeded";
 
 /// Figures that others keep, read at the moment of a scrape.
 #[derive(Clone, Copy, Debug, Default)]
@@ -111,7 +110,7 @@ impl Metrics {
 struct Records {
     objects: BTreeMap<Key, Object>,
     rollouts: BTreeMap<Key, PolicyStatus>,
-    /// By namespace.
+    /// The key is the namespace.
     writes: BTreeMap<SmolStr, Writes>,
     review_seconds: f64,
     reviews: [u64; REVIEW_BUCKETS.len()],
@@ -269,7 +268,7 @@ impl Scrape {
             let [kind, name, namespace] = key.labels();
             family
                 .encode_family(&[kind, name, namespace, ("reason", &state.reason)])?
-                .encode_gauge(&u64::from(&*state.reason == READY_REASON))?;
+                .encode_gauge(&u64::from(&*state.reason == names::SUCCEEDED))?;
         }
         Ok(())
     }
@@ -288,7 +287,7 @@ impl Scrape {
         Ok(())
     }
 
-    /// Under Flux's name, so that its dashboards show our kinds too.
+    /// The histogram has Flux's name, so that its dashboards show our kinds too.
     fn durations(&self, page: &mut DescriptorEncoder) -> fmt::Result {
         let (name, help) = ("gotk_reconcile_duration_seconds", "How long reconciles took.");
         let mut family = page.encode_descriptor(name, help, None, MetricType::Histogram)?;

@@ -1,11 +1,13 @@
 //! The status, metrics, events and log lines of a pass, whatever its object's kind.
 
-use k8s_openapi::jiff::Timestamp;
+use std::time::SystemTime;
+
 use serde::Serialize;
 
 use super::context::Context;
 use super::events::{Addressee, Notice};
 use super::watches::Consumer;
+use crate::api::schedule::format_time;
 use crate::api::{Condition, Failure, Meta, ObjectId, Reason, StatusHeader, names};
 use crate::cluster::{Store, Watched};
 use crate::plan::rollout;
@@ -34,7 +36,7 @@ impl<'a> Reporter<'a> {
         suspended: bool,
     ) -> Result<(), Failure> {
         let (before, now) = (&header(stored).conditions, &header(next).conditions);
-        let reason = now.ready().map_or("Progressing", |ready| &ready.reason);
+        let reason = now.ready().map_or(names::PROGRESSING, |ready| &ready.reason);
         // A rollout's waits are long on purpose, and its policy has metrics of its own.
         let held =
             now.get(names::HELD).is_some_and(|it| it.is_true() && it.reason != rollout::REASON);
@@ -122,5 +124,5 @@ fn is_alarm(condition: &Condition) -> bool {
 
 /// Gives the time as a status holds it.
 pub fn timestamp() -> String {
-    format!("{:.0}", Timestamp::now())
+    format_time(SystemTime::now())
 }

@@ -1,5 +1,4 @@
-//! This module keeps things by normalised path, so that a pattern finds its matches without trying
-//! every path.
+//! Keeps things by normalised path, so that a pattern finds its matches without trying every path.
 
 use std::collections::BTreeMap;
 use std::ops::Range;

@@ -6,11 +6,22 @@ use quick_cache::{DefaultHashBuilder, OptionsBuilder, Weighter};
 /// The cache sizes its record of evicted entries from this guess.
 const TYPICAL_ENTRY_BYTES: u64 = 16 << 10;
 
+pub type WeightedCache<K, V> = Cache<K, V, ByBytes<V>>;
+
+#[derive(Clone)]
+pub struct ByBytes<V>(fn(&V) -> u64);
+
+impl<K, V> Weighter<K, V> for ByBytes<V> {
+    fn weight(&self, _: &K, value: &V) -> u64 {
+        self.0(value)
+    }
+}
+
 /// The cache has one shard, since an entry larger than its shard's share is not kept.
-pub fn weighted_cache<K: Eq + std::hash::Hash, V: Clone, W: Weighter<K, V> + Clone>(
+pub fn weighted_cache<K: Eq + std::hash::Hash, V: Clone>(
     bytes: u64,
-    weighter: W,
-) -> Cache<K, V, W> {
+    weight: fn(&V) -> u64,
+) -> WeightedCache<K, V> {
     let options = OptionsBuilder::new()
         .shards(1)
         .estimated_items_capacity((bytes / TYPICAL_ENTRY_BYTES).clamp(1, 1 << 16) as usize)
@@ -19,7 +30,7 @@ pub fn weighted_cache<K: Eq + std::hash::Hash, V: Clone, W: Weighter<K, V> + Clo
         .expect("every option is set");
     Cache::with_options(
         options,
-        weighter,
+        ByBytes(weight),
         DefaultHashBuilder::default(),
         DefaultLifecycle::default(),
     )

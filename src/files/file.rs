@@ -1,4 +1,4 @@
-//! This module holds a file's content, and a source's files.
+//! A file's content, and a source's files.
 
 use bytes::Bytes;
 
@@ -28,6 +28,11 @@ impl File {
             Some(text) => Self::new(text),
             None => Self { native: true, ..Self::new(values.text().to_owned()) },
         }
+    }
+
+    /// Whether all of its bytes were read.
+    pub fn is_whole(&self) -> bool {
+        self.size == self.bytes.len() as u64
     }
 
     pub fn too_large(size: u64) -> Self {

@@ -1,4 +1,4 @@
-//! This module has globs, sets of files, and the caches that hold them.
+//! Globs, sets of files, and the caches that hold them.
 
 mod by_path;
 mod cache;
@@ -7,7 +7,7 @@ pub mod pattern;
 mod patterns;
 
 pub use by_path::{ByPath, MOST_TRIES};
-pub use cache::weighted_cache;
+pub use cache::{WeightedCache, weighted_cache};
 pub use file::{File, Files};
 pub use pattern::Pattern;
 pub use patterns::Patterns;

@@ -60,10 +60,12 @@ pub fn next(
         }
     };
     let mut conditions = match readiness {
-        Readiness::Ready(message) => vec![condition(names::READY, "True", "Succeeded", message)],
+        Readiness::Ready(message) => {
+            vec![condition(names::READY, "True", names::SUCCEEDED, message)]
+        }
         Readiness::Progressing(message) => vec![
-            condition(names::READY, "Unknown", "Progressing", message),
-            condition(names::RECONCILING, "True", "Progressing", message),
+            condition(names::READY, "Unknown", names::PROGRESSING, message),
+            condition(names::RECONCILING, "True", names::PROGRESSING, message),
         ],
         Readiness::Failed(Failure { reason, message, .. }) => vec![
             condition(names::READY, "False", &reason.to_string(), message),

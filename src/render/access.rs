@@ -1,4 +1,4 @@
-//! This module decides which sources a namespace may read in another.
+//! Decides which sources a namespace may read in another.
 
 use crate::api::{Failure, Meta, ObjectId, Reason, SourceKind, names};
 use crate::files::pattern::matches_name;

@@ -1,4 +1,4 @@
-//! This module decides which sources and files a layer takes, and in what order.
+//! Decides which sources and files a layer takes, and in what order.
 
 use std::collections::HashSet;
 

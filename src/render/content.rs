@@ -1,14 +1,14 @@
-//! This module makes a value of one file: it parses it or takes it as text, decrypts it and
-//! evaluates it.
+//! Makes a value of one file: parses it or takes it as text, decrypts it and evaluates it.
 
 use std::cell::OnceCell;
 use std::sync::Arc;
 
 use super::engine::{self, Parsed};
+use super::inputs::one_source;
 use super::sops::{self, Keys};
 use super::template::{self, Delimiters, Evaluator};
 use super::variables::Variables;
-use super::{Answer, Engine, Inputs, Need, substitute};
+use super::{Engine, Inputs, Need, substitute};
 use crate::api::{Failure, Layer, ObjectId, Reason, ValueStack};
 use crate::files::{File, Files};
 use crate::values::{self, Map, Node, Origin, Value};
@@ -41,11 +41,8 @@ impl<'a> Contents<'a> {
         inputs: &'a Inputs,
         engine: &'a Engine,
     ) -> Result<Self, Failure> {
-        let files = match key_need(stack).and_then(|need| inputs.get(&need)) {
-            Some(Err(failure)) => return Err(failure.clone().at("spec.decryption")),
-            Some(Ok(Answer::Sources(found))) => found.first().map(|secret| &*secret.files),
-            _ => None,
-        };
+        let secret = one_source(key_need(stack).and_then(|need| inputs.get(&need)));
+        let files = secret.map_err(|failure| failure.at("spec.decryption"))?.map(|it| &*it.files);
         Ok(Self {
             engine,
             home: &stack.metadata.namespace,

@@ -2,15 +2,12 @@
 
 use std::sync::Arc;
 
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
-
 use super::Limits;
 use super::schema::Gates;
 use super::sops::{self, Keys};
 use super::template::Programs;
 use crate::api::{Failure, Reason};
-use crate::files::{File, weighted_cache};
+use crate::files::{File, WeightedCache, weighted_cache};
 use crate::values::{self, Node, Origin};
 
 /// Such a file is parsed in microseconds, and a fleet's thousands of them would fill the cache.
@@ -25,7 +22,7 @@ pub struct Engine {
     pub masks_secrets: bool,
     /// This collects the surprises of each plain file. The controller never sets it.
     pub surprises: Option<values::Surprises>,
-    trees: Cache<Key, Entry, ByWeight>,
+    trees: WeightedCache<Key, Entry>,
     pub(super) programs: Programs,
     pub(super) gates: Gates,
 }
@@ -59,15 +56,6 @@ struct Entry {
     weight: u64,
 }
 
-#[derive(Clone)]
-struct ByWeight;
-
-impl Weighter<Key, Entry> for ByWeight {
-    fn weight(&self, _: &Key, entry: &Entry) -> u64 {
-        entry.weight
-    }
-}
-
 impl Engine {
     pub fn new(limits: Limits, cache_bytes: u64) -> Self {
         let (for_programs, for_gates) = (cache_bytes / 8, cache_bytes / 4);
@@ -76,7 +64,7 @@ impl Engine {
             skip_missing: false,
             masks_secrets: false,
             surprises: None,
-            trees: weighted_cache(cache_bytes - for_programs - for_gates, ByWeight),
+            trees: weighted_cache(cache_bytes - for_programs - for_gates, |entry| entry.weight),
             programs: Programs::new(for_programs),
             gates: Gates::new(for_gates),
         }
@@ -137,7 +125,7 @@ impl Engine {
     }
 
     pub(super) fn check_size(&self, file: &File, origin: &Origin) -> Result<(), Failure> {
-        let fits = file.size <= self.limits.max_file_size && file.size == file.bytes.len() as u64;
+        let fits = file.size <= self.limits.max_file_size && file.is_whole();
         if fits { Ok(()) } else { Err(self.too_large(origin)) }
     }
 

@@ -18,7 +18,7 @@ use crate::values::{self, Edit, Indexes, ListRule, Map, Node, Origin, Path, Valu
 #[derive(Debug, Clone)]
 pub struct Applied {
     pub layer: Position,
-    /// After `fromPath` and templates. Its origin names the source and the file.
+    /// These are the values after `fromPath` and templates. Their origin names the source and the file.
     pub values: Node,
     pub target: Option<Path>,
 }
@@ -289,7 +289,7 @@ impl<'a> Fold<'a> {
         Ok(())
     }
 
-    /// Merges `node` into the tree. False if an optional `fromPath` finds nothing in it.
+    /// Merges `node` into the tree. Returns false if an optional `fromPath` finds nothing in it.
     fn apply(
         &mut self,
         layer: &Prepared,
@@ -360,8 +360,7 @@ impl<'a> Fold<'a> {
 /// A tool that fills an object in two steps leaves a key blank in between, so that counts as absent.
 /// A commit has no such steps.
 fn is_blank(source: &Source, file: &File) -> bool {
-    let is_whole = file.size == file.bytes.len() as u64;
-    is_whole && file.bytes.trim_ascii().is_empty() && !SourceKind::is_flux(&source.id.kind)
+    file.is_whole() && file.bytes.trim_ascii().is_empty() && !SourceKind::is_flux(&source.id.kind)
 }
 
 fn is_empty(value: &Json) -> bool {

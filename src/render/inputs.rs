@@ -45,7 +45,7 @@ pub enum Answer {
     /// One for `Need::Source`, or none if the ConfigMap, Secret or ValueLayer is absent; any number,
     /// in any order, for `Need::Selection`. An absent Flux source is a failure.
     Sources(Vec<Source>),
-    /// In any order.
+    /// The objects are in any order.
     Objects(Vec<serde_json::Value>),
 }
 
@@ -57,6 +57,17 @@ pub struct Source {
     /// An artifact's revision, or an object's resource version.
     pub revision: Option<String>,
     pub files: Arc<Files>,
+}
+
+/// Gives the source in the answer to a need for one, unless it is absent or was not asked for.
+pub(super) fn one_source(
+    answer: Option<&Result<Answer, Failure>>,
+) -> Result<Option<&Source>, Failure> {
+    match answer {
+        Some(Ok(Answer::Sources(found))) => Ok(found.first()),
+        Some(Err(failure)) => Err(failure.clone()),
+        _ => Ok(None),
+    }
 }
 
 pub fn missing_source(id: &ObjectId) -> Failure {

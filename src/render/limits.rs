@@ -65,7 +65,7 @@ impl Limits {
         self.memory_limit.unwrap_or(USUAL_MEMORY)
     }
 
-    /// A worker needs the least of these to start and to do ordinary work.
+    /// A worker needs 64 MiB to start and to do ordinary work.
     pub fn render_memory(&self) -> u64 {
         (self.memory() / 16 * 5).max(64 * MIB)
     }

@@ -1,4 +1,4 @@
-//! This module makes values of cluster objects: it drops their bookkeeping, and applies a JSONPath.
+//! Makes values of cluster objects: it drops their bookkeeping, and applies a JSONPath.
 
 use serde_json::Value as Json;
 use serde_json_path::JsonPath;

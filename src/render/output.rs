@@ -1,4 +1,4 @@
-//! Merged values to the bytes that are published.
+//! Turns merged values into the bytes that are published.
 
 use sha2::{Digest, Sha256};
 
@@ -27,7 +27,7 @@ pub fn emit_within(
     }
 }
 
-/// `sha256:<hex>`.
+/// The digest reads `sha256:<hex>`.
 pub fn digest(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
 }

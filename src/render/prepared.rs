@@ -16,9 +16,7 @@ use crate::api::{
 use crate::files::Pattern;
 use crate::values::{ListRule, Node, Origin, Path, PathPattern, Strategy, Value};
 
-/// Computed `valuesFiles` have the limits of those that are written out.
-const MOST_PATHS: usize = 2000;
-const LONGEST_PATH: usize = 4096;
+const NO_PATH: &str = "this gives no path; make it a string that is not empty, or a list of them";
 
 pub(super) struct Prepared<'a> {
     pub spec: &'a Layer,
@@ -117,8 +115,8 @@ impl<'a> Prepared<'a> {
                 ));
             }
             for path in result.as_list().unwrap_or(std::slice::from_ref(&result)) {
-                let path = (path.as_str().filter(|path| (1..=LONGEST_PATH).contains(&path.len())))
-                    .ok_or_else(|| failure("this gives no path; make it a string that is not empty, or a list of them"))?;
+                let path = path.as_str().filter(|it| (1..=Layer::LONGEST_PATH).contains(&it.len()));
+                let path = path.ok_or_else(|| failure(NO_PATH))?;
                 if path.split('/').any(|part| part == "..") && is_computed(self.spec, entry) {
                     return Err(failure(
                         "a computed path may not hold ..; write it from the root of the source",
@@ -126,7 +124,7 @@ impl<'a> Prepared<'a> {
                 }
                 self.patterns.push(Pattern::new(path).map_err(|why| why.at(&like.origin))?);
             }
-            if self.patterns.len() > MOST_PATHS {
+            if self.patterns.len() > Layer::MOST_PATHS {
                 return Err(failure("a layer takes at most 2000 paths; use a pattern"));
             }
         }

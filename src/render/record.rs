@@ -38,7 +38,7 @@ impl Record {
         &mut self.entries[index]
     }
 
-    /// In the order of first use.
+    /// The inputs come in the order of their first use.
     pub fn finish(self) -> Vec<Input> {
         self.entries.into_iter().map(Entry::finish).collect()
     }
@@ -57,7 +57,7 @@ impl Entry {
         }
     }
 
-    /// Adds to the fingerprint. Never called for a Secret.
+    /// Adds to the fingerprint. It is never called for a Secret.
     pub fn hashed(&mut self, name: &str, content: blake3::Hash) {
         self.contents.extend(name.as_bytes().iter().chain(&[0]).chain(content.as_bytes()));
     }

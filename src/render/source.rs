@@ -1,4 +1,4 @@
-//! This module presents a ConfigMap, Secret or ValueLayer as files.
+//! Presents a ConfigMap, Secret or ValueLayer as files.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;

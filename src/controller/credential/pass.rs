@@ -35,7 +35,7 @@ pub struct WatchedCredential {
 impl Watched for WatchedCredential {
     fn decode(raw: Raw, _: Option<&Self>) -> Self {
         let status = raw.status().unwrap_or_default();
-        Self { raw: Raw { metadata: raw.metadata.slim(), status: None, ..raw }, status }
+        Self { raw: Raw { status: None, ..raw.slim() }, status }
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
 use serde::Deserialize;
 
 use crate::api::{Meta, ObjectId, SourceKind, ValueStack, flux, names};
@@ -142,20 +141,11 @@ fn edited(id: ObjectId, meta: &Meta, content: u64) -> Input {
 
 type Entry = Arc<[Arc<Snapshot>]>;
 
-#[derive(Clone)]
-struct ByBytes;
-
-impl quick_cache::Weighter<ObjectId, Entry> for ByBytes {
-    fn weight(&self, _: &ObjectId, entry: &Entry) -> u64 {
-        entry.iter().map(|it| 1024 + it.weight).sum()
-    }
-}
-
-pub struct Snapshots(Cache<ObjectId, Entry, ByBytes>);
+pub struct Snapshots(crate::files::WeightedCache<ObjectId, Entry>);
 
 impl Snapshots {
     pub fn new(bytes: u64) -> Self {
-        Self(weighted_cache(bytes, ByBytes))
+        Self(weighted_cache(bytes, |entry| entry.iter().map(|it| 1024 + it.weight).sum()))
     }
 
     pub fn get(&self, stack: &ObjectId, shape: Shape) -> Option<Arc<Snapshot>> {

@@ -165,7 +165,7 @@ async fn converge(
                 .await
         }
         held_or_failed => {
-            state.pruner.postpone(held_or_failed.as_ref().map_or(&[], |_| &strays.doomed));
+            state.pruner.postpone(held_or_failed.as_ref().map_or(&[], |_| &strays.prunable));
             held_or_failed.clone()
         }
     };
@@ -173,7 +173,7 @@ async fn converge(
     state.due = due.flatten();
 
     let failing = failed.iter().flat_map(|(row, _)| row.objects.iter().flatten());
-    let strays = strays.kept.into_iter().chain(strays.doomed).map(|it| it.address.1);
+    let strays = strays.kept.into_iter().chain(strays.prunable).map(|it| it.address.1);
     let behind = failing.map(|object| object.id.clone()).chain(strays).collect();
     let findings = Findings {
         failure: pruned.err().or_else(|| plan::summarise(&failed, rows.len())),

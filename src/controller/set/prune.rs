@@ -20,7 +20,7 @@ const POLL: Duration = Duration::from_secs(1);
 pub struct Strays {
     /// They may be a failing row's.
     pub kept: Vec<Owned>,
-    pub doomed: Vec<Owned>,
+    pub prunable: Vec<Owned>,
 }
 
 pub fn strays(
@@ -43,10 +43,10 @@ pub fn strays(
         {
             strays.kept.push(owned);
         } else if deletes(set) && meta.annotation(marks::CREATED) == Some(&creation) {
-            strays.doomed.push(owned);
+            strays.prunable.push(owned);
         }
     }
-    strays.doomed.sort_by(|a, b| a.address.cmp(&b.address));
+    strays.prunable.sort_by(|a, b| a.address.cmp(&b.address));
     strays
 }
 
@@ -64,8 +64,8 @@ impl Pruner {
     }
 
     /// Nothing may be pruned now. Only the delays of these objects run on.
-    pub fn postpone(&mut self, doomed: &[Owned]) {
-        let gone: HashSet<&Address> = doomed.iter().map(|it| &it.address).collect();
+    pub fn postpone(&mut self, prunable: &[Owned]) {
+        let gone: HashSet<&Address> = prunable.iter().map(|it| &it.address).collect();
         self.unwanted.retain(|address, _| gone.contains(address));
     }
 
@@ -81,19 +81,20 @@ impl Pruner {
         let delay = set.object.spec.removal_delay();
         let started =
             |it: &Owned| self.unwanted.get(&it.address).copied().unwrap_or_else(Instant::now);
-        self.unwanted = strays.doomed.iter().map(|it| (it.address.clone(), started(it))).collect();
+        self.unwanted =
+            strays.prunable.iter().map(|it| (it.address.clone(), started(it))).collect();
         // Only a reading from after the delay shows that the row has not come back.
         let is_due = |it: &mut Owned| set.is_forced || self.unwanted[&it.address] + delay <= as_of;
-        let due: Vec<Owned> = strays.doomed.extract_if(.., is_due).collect();
+        let due: Vec<Owned> = strays.prunable.extract_if(.., is_due).collect();
         delete(set, &due).await?;
         if let Err(failure) = inventory.narrow(&set.id, wanted)
             && deletes(set)
         {
             return Err(failure.at("looking for objects to prune"));
         }
-        let next = strays.doomed.iter().map(|it| self.unwanted[&it.address] + delay).min();
+        let next = strays.prunable.iter().map(|it| self.unwanted[&it.address] + delay).min();
         let names: Vec<_> =
-            strays.doomed.iter().map(|it| it.address.1.seen_from(&set.id.namespace)).collect();
+            strays.prunable.iter().map(|it| it.address.1.seen_from(&set.id.namespace)).collect();
         Ok(next.map(|next| (plan::removal_hold(&names, delay), Some(next))))
     }
 
@@ -153,6 +154,6 @@ async fn prune_all(
         return Ok(Some(due.min(Instant::now() + POLL)));
     }
     let nowhere = inventory.look(set, &[]).await;
-    delete(set, &strays(set, inventory, &[], &[]).doomed).await?;
+    delete(set, &strays(set, inventory, &[], &[]).prunable).await?;
     inventory.narrow(&set.id, &nowhere).map(|()| None)
 }

@@ -205,7 +205,6 @@ impl Rows {
             Err(failure) => return Ok((Err(failure), Seen::default())),
         };
         let options = ReadOptions {
-            given: None,
             account: set.object.spec.service_account_name.as_deref(),
             downloads: Some(&mut self.downloads),
             known: set.object.status.sources.iter().collect(),

@@ -2,28 +2,17 @@
 
 use std::sync::Arc;
 
-use quick_cache::sync::Cache;
-
 use crate::api::ObjectId;
-use crate::files::weighted_cache;
+use crate::files::{WeightedCache, weighted_cache};
 
 /// An entry is a digest and its bytes. They are compressed, so that a large fleet's all fit.
 type Entry = Arc<(String, Box<[u8]>)>;
 
-#[derive(Clone)]
-struct ByBytes;
-
-impl quick_cache::Weighter<ObjectId, Entry> for ByBytes {
-    fn weight(&self, _: &ObjectId, entry: &Entry) -> u64 {
-        256 + entry.1.len() as u64
-    }
-}
-
-pub struct LastOutputs(Cache<ObjectId, Entry, ByBytes>);
+pub struct LastOutputs(WeightedCache<ObjectId, Entry>);
 
 impl LastOutputs {
     pub fn new(bytes: u64) -> Self {
-        Self(weighted_cache(bytes, ByBytes))
+        Self(weighted_cache(bytes, |entry| 256 + entry.1.len() as u64))
     }
 
     pub fn has(&self, stack: &ObjectId, digest: &str) -> bool {

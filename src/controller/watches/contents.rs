@@ -7,31 +7,25 @@ use quick_cache::sync::Cache;
 
 use crate::api::{LabelSelector, Meta, ObjectId};
 use crate::controller::index::Topic;
-use crate::files::weighted_cache;
+use crate::files::{WeightedCache, weighted_cache};
 use crate::render::Source;
 
 const MOST_SELECTIONS: usize = 32;
 
 type Matches = (Instant, Arc<Vec<Arc<Meta>>>);
 
-#[derive(Clone)]
-pub struct ByBytes;
-
-impl quick_cache::Weighter<ObjectId, Source> for ByBytes {
-    fn weight(&self, _: &ObjectId, source: &Source) -> u64 {
-        1024 + source.files.weight()
-    }
-}
-
 pub struct Contents {
-    pub objects: Cache<ObjectId, Source, ByBytes>,
+    pub objects: WeightedCache<ObjectId, Source>,
     /// This holds the latest answer to each selector, with when it was asked.
     pub selections: Cache<(Topic, LabelSelector), Matches>,
 }
 
 impl Contents {
     pub fn new(bytes: u64) -> Self {
-        Self { objects: weighted_cache(bytes, ByBytes), selections: Cache::new(MOST_SELECTIONS) }
+        Self {
+            objects: weighted_cache(bytes, |source| 1024 + source.files.weight()),
+            selections: Cache::new(MOST_SELECTIONS),
+        }
     }
 
     pub fn at_version(&self, id: &ObjectId, meta: &Meta) -> Option<Source> {

@@ -12,12 +12,7 @@ use crate::plan::kustomization::KustomizationState;
 
 impl Watched for KustomizationState {
     fn decode(raw: Raw, previous: Option<&Self>) -> Self {
-        let (spec, status) = (raw.spec().unwrap_or_default(), raw.status().unwrap_or_default());
-        Self::new(
-            Kustomization { spec, status, metadata: raw.metadata.slim() },
-            previous,
-            Instant::now(),
-        )
+        Self::new(raw.slim().object(), previous, Instant::now())
     }
 }
 

@@ -17,9 +17,7 @@ const KEPT_ARTIFACTS: usize = 8;
 
 impl Watched for SourceState {
     fn decode(raw: Raw, previous: Option<&Self>) -> Self {
-        let mut source = raw.object();
-        source.metadata = source.metadata.slim();
-        Self::new(source, previous, Instant::now())
+        Self::new(raw.slim().object(), previous, Instant::now())
     }
 }
 

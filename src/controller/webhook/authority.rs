@@ -13,12 +13,12 @@ use rcgen::{
 use rustls::{ServerConfig, crypto::aws_lc_rs, pki_types::PrivateKeyDer};
 
 /// A certificate is valid this long before and after its making, for clocks that are far off.
-const VALIDITY: Duration = Duration::from_secs(24 * 60 * 60);
+const VALIDITY: Duration = Duration::from_hours(24);
 const CERTIFICATE: &str = "tls.crt";
 const KEY: &str = "tls.key";
 
 pub struct Authority {
-    /// This is PEM.
+    /// The certificate is in PEM.
     pub certificate: String,
     issuer: Issuer<'static, KeyPair>,
 }

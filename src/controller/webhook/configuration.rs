@@ -28,7 +28,7 @@ use crate::api::names;
 use crate::cluster::ApiError;
 use crate::controller::context::Context;
 
-const RENEWAL: Duration = Duration::from_secs(60 * 60);
+const RENEWAL: Duration = Duration::from_hours(1);
 const RETRY: Duration = Duration::from_secs(2);
 const CALL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Every API server and replica has seen a change of the bundle after this long.

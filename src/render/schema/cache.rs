@@ -3,19 +3,16 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
-
 use super::{Gate, Location};
 use crate::api::{Failure, names};
-use crate::files::weighted_cache;
+use crate::files::{WeightedCache, weighted_cache};
 use crate::render::Source;
 use crate::values::Limits;
 
 /// An entry weighs this much apart from its chart.
 const OVERHEAD: u64 = 1 << 10;
 
-pub struct Gates(Cache<Key, Loaded, ByWeight>);
+pub struct Gates(WeightedCache<Key, Loaded>);
 
 /// Failures are kept too, or a broken chart would be unpacked again for each of its stacks.
 type Loaded = Result<Arc<Gate>, Failure>;
@@ -28,18 +25,11 @@ struct Key {
     content: blake3::Hash,
 }
 
-#[derive(Clone)]
-struct ByWeight;
-
-impl Weighter<Key, Loaded> for ByWeight {
-    fn weight(&self, _: &Key, loaded: &Loaded) -> u64 {
-        OVERHEAD + loaded.as_ref().map_or(0, |gate| gate.weight() as u64)
-    }
-}
-
 impl Gates {
     pub fn new(bytes: u64) -> Self {
-        Self(weighted_cache(bytes, ByWeight))
+        Self(weighted_cache(bytes, |loaded| {
+            OVERHEAD + loaded.as_ref().map_or(0, |gate| gate.weight() as u64)
+        }))
     }
 
     /// Returns the gate at `location`, for a stack in the namespace `home`.

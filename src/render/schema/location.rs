@@ -93,7 +93,7 @@ fn find_chart(files: &Files) -> Result<Option<&str>, Failure> {
 
 fn read(files: &Files, path: &str) -> Result<bytes::Bytes, Failure> {
     match files.get(path) {
-        Some(File { bytes, size, .. }) if bytes.len() as u64 == *size => Ok(bytes.clone()),
+        Some(file) if file.is_whole() => Ok(file.bytes.clone()),
         Some(File { size, .. }) => Err(Failure::new(
             Reason::LimitExceeded,
             format!("{path} has {size} bytes, which is over the limit for a file"),

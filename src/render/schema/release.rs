@@ -8,7 +8,8 @@ use serde_json::Value as Json;
 use super::set_flag;
 use crate::api::flux::{ReleaseSpec, ValuesReference};
 use crate::api::{Failure, ObjectId, ValueStack, names};
-use crate::render::{Answer, Inputs, Need, objects};
+use crate::render::inputs::one_source;
+use crate::render::{Inputs, Need, objects};
 use crate::values::{self, Limits, Node, Origin, Path, Value};
 
 pub struct Release {
@@ -86,14 +87,8 @@ impl<'a> Consumer<'a> {
                 values::merge(&mut values, output, &[])?;
                 continue;
             }
-            let file = match self.need(reference).and_then(|need| inputs.get(&need)) {
-                Some(Err(failure)) => return Err(failure.clone()),
-                Some(Ok(Answer::Sources(found))) => {
-                    found.first().and_then(|source| source.files.get(reference.key()))
-                }
-                _ => None,
-            };
-            partial |= match file {
+            let source = one_source(self.need(reference).and_then(|need| inputs.get(&need)))?;
+            partial |= match source.and_then(|source| source.files.get(reference.key())) {
                 Some(file) => {
                     let content = content(reference, &file.bytes, limits);
                     content.and_then(|it| add(&mut values, &mut inline, reference, &it)).is_none()

@@ -3,6 +3,7 @@
 use super::Location;
 use super::release::{Consumer, Release};
 use crate::api::{Failure, Layer, Position, Reason, SchemaRef, ValueStack};
+use crate::render::inputs::one_source;
 use crate::render::prepared::Prepared;
 use crate::render::{Answer, Engine, Inputs, Need, Rendered, Step};
 
@@ -42,12 +43,7 @@ impl<'a> Stage<'a> {
         let name = self.spec.source_ref.id(home).seen_from(home);
         let absent =
             || Failure::new(Reason::SourceNotFound, format!("{name} does not exist; create it"));
-        let source = match files {
-            Some(Ok(Answer::Sources(found))) => found.first().ok_or_else(absent),
-            Some(Err(failure)) => Err(failure.clone()),
-            _ => Err(absent()),
-        };
-        let source = match source {
+        let source = match one_source(files).and_then(|found| found.ok_or_else(absent)) {
             Err(failure) if engine.skip_missing && failure.reason == Reason::SourceNotFound => {
                 rendered.warnings.push(format!("the schema was not checked: {}", failure.message));
                 return Ok(Step::Done(rendered));

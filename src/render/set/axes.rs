@@ -7,7 +7,7 @@ use serde_json::{Value as Json, json};
 
 use super::{Expander, Identity, marks, opened, patterns};
 use crate::api::{Axis, AxisObjects, Failure, ObjectId, Reason, SourcePaths, names};
-use crate::files::pattern::is_values_file;
+use crate::files::pattern::{directory_and_name, is_values_file};
 use crate::files::{File, Pattern};
 use crate::render::objects::{self, Picker};
 use crate::render::{Answer, sops};
@@ -136,7 +136,8 @@ impl Expander<'_> {
         };
         let found = all.into_iter().filter(|path| patterns.iter().any(|one| is_match(one, path)));
         let item = |path: &str| {
-            let value = self.value(axis, &json!({"path": path, "name": last_part(path)}));
+            let value =
+                self.value(axis, &json!({"path": path, "name": directory_and_name(path).1}));
             Item::named(axis, path, value)
         };
         Ok(found.map(item).collect())
@@ -148,7 +149,7 @@ impl Expander<'_> {
         let uses_content = opened::uses_content(&self.set.spec, self.home(), self.inputs, axis)?;
         let item = |(path, file): (&str, &File)| {
             let origin = Origin { source: source.id.seen_from(self.home()), file: path.to_owned() };
-            let name = last_part(path);
+            let name = directory_and_name(path).1;
             let name = name.rsplit_once('.').map_or(name, |(stem, _)| stem);
             let value = self.node(&json!({"path": path, "name": name}), &Arc::new(origin));
             Item { content: uses_content.then(|| file.clone()), ..Item::named(axis, path, value) }
@@ -178,10 +179,6 @@ impl Expander<'_> {
         }
         Ok(item)
     }
-}
-
-fn last_part(path: &str) -> &str {
-    path.rsplit('/').next().unwrap_or(path)
 }
 
 /// Whether finding nothing at `json_path` may only mean that the object's status is not written yet,

@@ -13,8 +13,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value as Json, json};
 
+use super::inputs::one_source;
 use super::template::{Delimiters, Evaluator};
-use super::{Answer, Engine, Inputs, Need, Source, objects};
+use super::{Engine, Inputs, Need, Source, objects};
 use crate::api::{
     Failure, ObjectId, Place, Reason, SourceRef, ValueStackSet, group_of, tree_bytes,
 };
@@ -260,12 +261,8 @@ impl<'a> Expander<'a> {
     fn source(&self, reference: &SourceRef) -> Result<&'a Source, Failure> {
         let wanted = reference.id(self.home());
         let is_wanted = |need: &Need| matches!(need, Need::Source { id, .. } if *id == wanted);
-        let found = match self.inputs.iter().find(|(need, _)| is_wanted(need)) {
-            Some((_, Err(failure))) => return Err(failure.clone()),
-            Some((_, Ok(Answer::Sources(found)))) => found.first(),
-            _ => None,
-        };
-        found.ok_or_else(|| self.absent(&wanted))
+        let answer = self.inputs.iter().find_map(|(need, it)| is_wanted(need).then_some(it));
+        one_source(answer)?.ok_or_else(|| self.absent(&wanted))
     }
 
     fn absent(&self, id: &ObjectId) -> Failure {

@@ -1,5 +1,4 @@
-//! This module recovers the key of a file's values from the copies that it holds for its
-//! recipients.
+//! Recovers the key of a file's values from the copies that it holds for its recipients.
 
 use super::{Keys, invalid, shamir};
 use crate::values::{Error, Node, Value};

@@ -1,4 +1,4 @@
-//! This module decrypts values as the parser meets them, and checks the MAC over them all.
+//! Decrypts values as the parser meets them, and checks the MAC over them all.
 
 use std::sync::Arc;
 

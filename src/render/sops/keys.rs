@@ -1,4 +1,4 @@
-//! This module reads the age identities in a decryption Secret.
+//! Reads the age identities in a decryption Secret.
 
 use std::collections::BTreeMap;
 use std::fmt;

@@ -1,4 +1,4 @@
-//! This module reads files that `sops` encrypted with age, as `sops -d` would print them.
+//! Reads files that `sops` encrypted with age, as `sops -d` would print them.
 
 mod cipher;
 mod data_key;

@@ -1,4 +1,4 @@
-//! This module joins the shares of a data key that was split between key groups.
+//! Joins the shares of a data key that was split between key groups.
 
 /// A share is a polynomial's value for each byte of the key, then the point at which they were
 /// taken. The key is the polynomials' value at zero, by Lagrange's formula.

@@ -43,7 +43,7 @@ pub(super) fn rewrite(lexeme: &Lexeme, words: &[&str]) -> Vec<String> {
 }
 
 fn is_root(words: &[&str], at: usize) -> bool {
-    words[at].starts_with(|c: char| scan::is_word(c) && !c.is_ascii_digit())
+    scan::is_identifier(words[at])
         && !scan::is_operator(words[at])
         && words[at] != "else"
         && !matches!(words[..at], [.., "." | "|" | "is"] | [.., "is", "not"])

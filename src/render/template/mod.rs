@@ -15,13 +15,12 @@ mod yaml;
 use std::sync::Arc;
 
 use minijinja::ErrorKind;
-use quick_cache::Weighter;
-use quick_cache::sync::Cache;
 
 pub use evaluator::Evaluator;
 pub use scan::Delimiters;
 
 use crate::api::{Failure, Reason};
+use crate::files::{WeightedCache, weighted_cache};
 use crate::values::Origin;
 use program::{Part, Program};
 
@@ -58,20 +57,11 @@ pub(super) fn gaps_are_outside_tags(pieces: &[&str]) -> bool {
 }
 
 /// Compiled templates, by their text and whether any variable is secret.
-pub(super) struct Programs(Cache<(blake3::Hash, Delimiters, bool), Arc<Program>, ByWeight>);
-
-#[derive(Clone)]
-struct ByWeight;
-
-impl<Key> Weighter<Key, Arc<Program>> for ByWeight {
-    fn weight(&self, _: &Key, program: &Arc<Program>) -> u64 {
-        program.weight()
-    }
-}
+pub(super) struct Programs(WeightedCache<(blake3::Hash, Delimiters, bool), Arc<Program>>);
 
 impl Programs {
     pub fn new(cache_bytes: u64) -> Self {
-        Self(crate::files::weighted_cache(cache_bytes, ByWeight))
+        Self(weighted_cache(cache_bytes, |program| program.weight()))
     }
 }
 

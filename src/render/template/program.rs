@@ -277,7 +277,7 @@ fn bare_key(words: &[&str]) -> Option<Box<str>> {
 /// The words that may be variables. Attributes, filters, numbers and a loop's counters are not.
 fn names(words: &[&str]) -> Vec<Box<str>> {
     let is_name = |at: &usize| {
-        words[*at].starts_with(|c: char| scan::is_word(c) && !c.is_ascii_digit())
+        scan::is_identifier(words[*at])
             && !matches!(words[..*at], [.., "." | "|"])
             && !matches!(words[*at..], ["loop", ".", "index" | "index0" | "first" | "last", ..])
     };

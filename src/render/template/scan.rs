@@ -190,6 +190,11 @@ pub(super) fn is_word(c: char) -> bool {
     c.is_ascii_alphanumeric() || c == '_'
 }
 
+/// Whether a token is a word, and no number.
+pub(super) fn is_identifier(token: &str) -> bool {
+    token.starts_with(|c: char| is_word(c) && !c.is_ascii_digit())
+}
+
 fn quoted_length(text: &str, quote: char) -> Option<usize> {
     let mut escaped = false;
     let closes = |(_, c): &(usize, char)| {

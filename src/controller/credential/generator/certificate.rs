@@ -115,7 +115,7 @@ fn issue(
     Ok(Data::of([(Spec::CHAIN, chain), (Spec::KEY, key_pem.to_owned()), (Spec::ROOT, root)]))
 }
 
-/// Sets, so that reordering a list issues nothing.
+/// A certificate's names are sets, so that reordering a list issues nothing.
 #[derive(Default, PartialEq)]
 struct Names {
     common: String,
@@ -143,7 +143,7 @@ struct Parsed {
 }
 
 impl Parsed {
-    /// Up to the first that cannot be read.
+    /// Gives a chain's certificates, up to the first that cannot be read.
     fn all(chain: &str) -> impl Iterator<Item = Self> {
         Pem::iter_from_buffer(chain.as_bytes()).map_while(|pem| Self::of(&pem.ok()?))
     }

@@ -13,7 +13,7 @@ use k8s_openapi::jiff::Timestamp;
 use crate::api::credential::Spec;
 use crate::api::{Failure, Reason};
 
-/// A Secret's keys. It has no `Debug`.
+/// A Secret's data has no `Debug`, so that it cannot be logged.
 #[derive(Default)]
 pub struct Data(pub BTreeMap<String, String>);
 
@@ -22,14 +22,15 @@ impl Data {
         Self(entries.map(|(key, text)| (key.to_owned(), text)).into())
     }
 
-    /// Empty if the key is absent.
+    /// An absent key gives empty text.
     pub fn get(&self, key: &str) -> &str {
         self.0.get(key).map_or("", String::as_str)
     }
 }
 
+/// What a generator needs apart from its spec.
 pub struct Setting {
-    /// The object's.
+    /// This is the name of the object whose value is made.
     pub name: String,
     pub now: Timestamp,
     /// The Secret of [`Generator::issuer`].
@@ -46,7 +47,7 @@ pub struct Facts {
 }
 
 impl Facts {
-    /// `fields` pairs each with whether it describes the value.
+    /// Each field of the spec comes with whether it describes the value.
     fn judging(fields: &[(&'static str, bool)]) -> Self {
         let outdated = fields.iter().filter(|(_, fits)| !fits).map(|(field, _)| *field);
         Self { outdated: outdated.collect(), ..Self::default() }
@@ -59,7 +60,7 @@ pub trait Generator: Send + Sync {
         None
     }
 
-    /// A wholly new value. It may take seconds.
+    /// Makes a wholly new value, which may take seconds.
     fn generate(&self, setting: &Setting) -> Result<Data, Failure>;
 
     /// What must replace a stored value although nobody asked for a rotation.
@@ -67,7 +68,7 @@ pub trait Generator: Send + Sync {
         Ok(None)
     }
 
-    /// `None` if the value is damaged.
+    /// Returns `None` if the value is damaged.
     fn inspect(&self, stored: &Data) -> Option<Facts>;
 }
 
