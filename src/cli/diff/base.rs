@@ -11,7 +11,7 @@ use crate::cli::manifests::{self, Session};
 use crate::cli::{Error, streams};
 use crate::render::Limits;
 use crate::workspace::disk::{self, Earlier};
-use crate::workspace::local::{Checkout, Manifest};
+use crate::workspace::local::Checkout;
 
 pub struct Base {
     pub earlier: Earlier,
@@ -114,10 +114,6 @@ impl Base {
         }
         Ok(unread.into_iter().collect())
     }
-}
-
-pub fn files_of(manifests: &[Manifest]) -> BTreeSet<String> {
-    manifests.iter().map(|manifest| manifest.file().to_owned()).collect()
 }
 
 /// This also works for a file that is gone, perhaps with its directory.

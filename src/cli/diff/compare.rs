@@ -8,14 +8,14 @@ use crate::api::{Failure, ObjectId, ValueStack, names};
 use crate::cli::{consumers, manifests};
 use crate::render::objects::name_of;
 use crate::render::schema::Consumer;
-use crate::render::{Answer, Need, Rendered};
+use crate::render::{self, Rendered};
 use crate::values::{self, Change, Node, Origin, Step};
 use crate::workspace::local::Local;
 
-/// A target is a stack that a change reaches, with its releases.
+/// A target is a stack that a change reaches, with its releases. With `--repo`, it is a release.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Target {
-    pub stack: ObjectId,
+    pub id: ObjectId,
     pub releases: Vec<String>,
     /// These releases read the output, but their other values hide the change.
     pub hidden_in: Vec<String>,
@@ -31,9 +31,9 @@ pub enum Finding {
 pub type Findings = Vec<(Finding, Arc<Target>)>;
 
 impl Target {
-    pub fn new(cluster: Option<&str>, stack: &ObjectId, releases: Vec<String>) -> Arc<Self> {
+    pub fn new(cluster: Option<&str>, id: &ObjectId, releases: Vec<String>) -> Arc<Self> {
         let cluster = cluster.map(str::to_owned);
-        Arc::new(Self { cluster, stack: stack.clone(), releases, hidden_in: Vec::new() })
+        Arc::new(Self { cluster, id: id.clone(), releases, hidden_in: Vec::new() })
     }
 }
 
@@ -86,10 +86,9 @@ impl Sides<'_> {
                 old
             }
             Ok(None) => {
-                notes.push(
-                    if self.is_published { "there is no output yet" } else { "the stack is new" }
-                        .into(),
-                );
+                let note =
+                    if self.is_published { "there is no output yet" } else { "the stack is new" };
+                notes.push(note.into());
                 Node::empty_map(Arc::default())
             }
             Err(failure) if self.is_published => return Err(failure),
@@ -147,26 +146,19 @@ impl Sides<'_> {
             return Ok(rendered.map(|it| (it.values.clone(), it.digest.clone())));
         }
         let (output, key) = (stack.output_id(), stack.spec.output.key());
-        let need = Need::Source { id: output.clone(), patterns: Vec::new() };
-        let Answer::Sources(found) = self.before.answer(&need, &id.namespace)? else {
-            return Ok(None);
-        };
-        let Some(file) = found.first().and_then(|source| source.files.get(key)) else {
-            return Ok(None);
-        };
-        if found.iter().any(|source| source.meta.annotation(names::SECRET_KEYS).is_some()) {
-            return Err(crate::render::secret_keys::withheld());
+        let Some(source) = self.before.source(&output)? else { return Ok(None) };
+        let Some(file) = source.files.get(key) else { return Ok(None) };
+        if source.meta.annotation(names::SECRET_KEYS).is_some() {
+            return Err(render::secret_keys::withheld());
         }
         // The controller shows the digest of an output only if nothing in it is secret.
-        let digest = crate::render::digest(&file.bytes);
+        let digest = render::digest(&file.bytes);
         let is_public =
             self.now.stack_manifest(&id).is_some_and(|it| it.object["status"]["digest"] == digest);
         let origin = Arc::new(Origin { source: output.seen_from(&id.namespace), file: key.into() });
         let secret = output.kind == names::SECRET && (now.secret || !is_public);
-        Ok(Some((
-            values::parse(&file.bytes, origin, secret, self.now.engine.limits.tree())?,
-            digest,
-        )))
+        let values = values::parse(&file.bytes, origin, secret, self.now.engine.limits.tree())?;
+        Ok(Some((values, digest)))
     }
 
     /// The result is what the release gives Helm with each of the two outputs, if that can be told.

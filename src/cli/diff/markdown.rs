@@ -3,7 +3,7 @@
 //! Users' text appears only inside fences that are longer than any run of backticks in it, so it
 //! cannot become markup, a link or a mention. Everything outside is fixed words and numbers.
 
-use super::report::{DiffReport, Subjects};
+use super::report::{DiffReport, Scope};
 use super::text::{self, Line};
 use crate::cli::style::{self, Palette, count};
 
@@ -50,7 +50,7 @@ pub fn write(report: &DiffReport) -> String {
         comment.title(&text::unread_heading(report));
         comment.list("Files", &report.unread);
     }
-    if let Subjects::Releases { gaps, .. } = &report.subjects
+    if let Scope::Releases { gaps, .. } = &report.scope
         && !gaps.is_empty()
     {
         comment.title("Not followed");

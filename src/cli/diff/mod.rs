@@ -19,7 +19,7 @@ use crate::workspace::disk::{self, Earlier};
 use crate::workspace::local::{Local, Manifest, StandIn};
 use base::Base;
 use compare::{Findings, Sides, Target};
-use report::{DiffReport, Subjects};
+use report::{DiffReport, Scope};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -187,8 +187,8 @@ fn against_base(args: &Args, session: &Session) -> Result<DiffReport, Error> {
     if is_published {
         before.clear();
     }
-    let mut manifest_files = BTreeSet::new();
-    manifest_files.extend(now.values().chain(before.values()).flat_map(|it| base::files_of(it)));
+    let all = now.values().chain(before.values()).flatten();
+    let manifest_files = BTreeSet::from_iter(all.map(|it| it.file().to_owned()));
 
     let is_fleet = !args.clusters.is_empty();
     let names = Vec::from_iter(now.keys().copied().filter(|name| name.is_some() == is_fleet));
@@ -253,9 +253,9 @@ fn against_releases(session: &Session, name: Option<&str>) -> Result<DiffReport,
     let (Some(live), true) = (session.live.as_deref(), name.is_none() || ids.len() == 1) else {
         return Err(Error::Message("--release=NAME is for one stack; pick it with --stack".into()));
     };
-    let migration =
-        release::Migration { planned, today: &session.local(Vec::new(), Vec::new())?, live, name };
-    let results = progress::map("comparing", &ids, |id| migration.compare(id));
+    let sides =
+        release::Sides { planned, today: &session.local(Vec::new(), Vec::new())?, live, name };
+    let results = progress::map("comparing", &ids, |id| sides.compare(id));
     let report = collect(ids.iter().zip(results).map(|(id, result)| (None, planned, id, result)));
     session.warn([planned]);
     Ok(report)
@@ -283,6 +283,6 @@ fn collect<'a>(results: impl Iterator<Item = Compared<'a>>) -> DiffReport {
         failures,
         unread: Vec::new(),
         rollouts: Vec::new(),
-        subjects: Subjects::Stacks(stacks),
+        scope: Scope::Stacks(stacks),
     }
 }

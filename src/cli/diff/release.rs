@@ -13,7 +13,7 @@ use crate::values::{Change, Node, Value};
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Local;
 
-pub struct Migration<'a> {
+pub struct Sides<'a> {
     /// This side reads the manifests, and the cluster for what they lack.
     pub planned: &'a Local,
     /// This side reads the cluster alone.
@@ -23,7 +23,7 @@ pub struct Migration<'a> {
     pub name: Option<&'a str>,
 }
 
-impl Migration<'_> {
+impl Sides<'_> {
     pub fn compare(&self, id: &ObjectId) -> Result<Findings, Error> {
         let (stack, rendered) = (self.planned.stack(id)?, self.planned.render(id)?);
         let output = &rendered.values;
@@ -56,12 +56,8 @@ impl Migration<'_> {
                      the manifests or the cluster"
                 )));
             }
-            findings.extend(self.findings(
-                &stack,
-                name,
-                self.running(&stack, name)?,
-                &planned.values,
-            )?);
+            let running = self.running(&stack, name)?;
+            findings.extend(self.findings(&stack, name, running, &planned.values)?);
         }
         Ok(findings)
     }

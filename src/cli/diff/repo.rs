@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::compare::{Finding, Target, changes};
-use super::report::{self, DiffReport, Subjects};
+use super::report::{self, DiffReport, Scope};
 use super::{Args, git, waves};
 use crate::api::{Failure, ObjectId};
 use crate::cli::repo::Problems;
@@ -20,7 +20,7 @@ use crate::workspace::repo::{
 /// These fields of a HelmRelease change what Helm installs, as its values do.
 const SHAPING: [&str; 4] = ["releaseName", "targetNamespace", "storageNamespace", "postRenderers"];
 
-/// A cluster is here as it is now and as it was, if it is in that revision.
+/// A pair holds a cluster as it is now and as it was, if it is in that revision.
 type Pair<T> = [Option<T>; 2];
 
 pub fn compare(args: &Args) -> Result<DiffReport, Error> {
@@ -34,7 +34,9 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     let is_in_chart = |path: &PathBuf| {
         path.ends_with("Chart.yaml") || path.ancestors().any(|it| it.join("Chart.yaml").is_file())
     };
-    let builds_all = args.repo.release_name().is_some() || earlier.files.keys().any(is_in_chart);
+    let wanted = args.repo.release_name();
+    let is_narrowed = wanted.is_some();
+    let builds_all = is_narrowed || earlier.files.keys().any(is_in_chart);
 
     let roots = args.repo.roots(revisions)?;
     let mut clusters: BTreeMap<String, Pair<Cluster>> = BTreeMap::new();
@@ -48,10 +50,7 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
         for pair in clusters.values_mut() {
             match pair {
                 [Some(now), Some(before)] if !builds_all => build_what_differs([now, before]),
-                _ => pair
-                    .iter_mut()
-                    .flatten()
-                    .for_each(|it| it.build_releases(args.repo.release_name())),
+                _ => pair.iter_mut().flatten().for_each(|it| it.build_releases(wanted)),
             }
         }
     });
@@ -84,18 +83,16 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
     for (cluster, [now, before]) in &sides {
         let known = before.as_ref().map(Releases::failures).unwrap_or_default();
         for failed @ (id, failure) in &now.as_ref().map(Releases::failures).unwrap_or_default() {
-            match known.contains(failed) {
-                true => {
-                    _ = problems.gaps.insert(format!("{id} fails, as it did before: {failure}"))
-                }
-                false => problems.fail(cluster, id, failure.clone().into()),
+            if known.contains(failed) {
+                problems.gaps.insert(format!("{id} fails, as it did before: {failure}"));
+            } else {
+                problems.fail(cluster, id, failure.clone().into());
             }
         }
         problems.gaps.extend(now.iter().flat_map(Releases::gaps));
     }
     problems.report();
     hints::report(now.engine());
-    let is_narrowed = args.repo.release_name().is_some();
     if is_narrowed && work.is_empty() && problems.failures.is_empty() {
         return Err(args.repo.found_none());
     }
@@ -130,7 +127,7 @@ pub fn compare(args: &Args) -> Result<DiffReport, Error> {
         sections: report::group(findings),
         failures: failures.collect(),
         unread: unread.into_iter().map(|(_, name)| name).collect(),
-        subjects: Subjects::Releases {
+        scope: Scope::Releases {
             gaps: problems.gaps.iter().cloned().collect(),
             unfollowed: unfollowed.collect(),
         },
@@ -229,28 +226,22 @@ fn differences(old: &Release, new: &Release) -> Vec<String> {
         let [was, is] = [was, is].map(|text| if text.is_empty() { "any" } else { text });
         notes.extend((was != is).then(|| format!("{what}: {was} → {is}")));
     }
-    let looks_alike = was.name == is.name && was.version == is.version;
-    notes.extend(
-        (looks_alike && was.secrets != is.secrets)
-            .then(|| "a secret part of the chart changes".into()),
-    );
-    notes.extend(
-        (old.secret_keys != new.secret_keys).then(|| "a key that holds a secret changes".into()),
-    );
     let files =
         [was, is].map(|chart| Vec::from_iter(chart.files.iter().map(|(path, it)| (path, it.hash))));
-    notes.extend(
-        (was.name == is.name && files[0] != files[1]).then(|| "the chart's files change".into()),
-    );
+    let looks_alike = was.name == is.name && was.version == is.version;
+    for (differs, note) in [
+        (looks_alike && was.secrets != is.secrets, "a secret part of the chart changes"),
+        (old.secret_keys != new.secret_keys, "a key that holds a secret changes"),
+        (was.name == is.name && files[0] != files[1], "the chart's files change"),
+    ] {
+        notes.extend(differs.then(|| note.to_owned()));
+    }
     let field = |release: &Release, path: &str| {
         path.split('.').try_fold(release.object.get("spec")?, Node::get).cloned()
     };
     let paths = SHAPING.into_iter().chain(["chart.spec.valuesFiles"]);
-    notes.extend(
-        paths
-            .filter(|path| field(old, path) != field(new, path))
-            .map(|it| format!("spec.{it} changes")),
-    );
+    let changed = paths.filter(|path| field(old, path) != field(new, path));
+    notes.extend(changed.map(|path| format!("spec.{path} changes")));
     for gap in BTreeSet::from_iter(old.left_out.keys().chain(new.left_out.keys())) {
         notes.extend(match (old.left_out.get(gap), new.left_out.get(gap)) {
             (None, _) => Some(format!("it now reads what cannot be compared: {gap}")),

@@ -29,11 +29,11 @@ pub struct DiffReport {
     pub failures: Vec<(Arc<Target>, String)>,
     pub unread: Vec<String>,
     pub rollouts: Vec<Rollout>,
-    pub subjects: Subjects,
+    pub scope: Scope,
 }
 
 /// The targets of a report are of one of these kinds.
-pub enum Subjects {
+pub enum Scope {
     /// This many stacks were compared.
     Stacks(usize),
     /// Only the releases that a change reaches are compared. Each gap tells of something that could
@@ -76,9 +76,9 @@ pub fn group(findings: Findings) -> Vec<Section> {
 /// The result counts the distinct stacks and the distinct releases.
 pub fn tally<'a>(targets: impl Iterator<Item = &'a Arc<Target>>) -> (usize, usize) {
     let (mut stacks, mut releases) = (BTreeSet::new(), BTreeSet::new());
-    for Target { cluster, stack, releases: names, .. } in targets.map(Arc::as_ref) {
-        stacks.insert((cluster, stack));
-        releases.extend(names.iter().map(|name| (cluster, &stack.namespace, name)));
+    for Target { cluster, id, releases: names, .. } in targets.map(Arc::as_ref) {
+        stacks.insert((cluster, id));
+        releases.extend(names.iter().map(|name| (cluster, &id.namespace, name)));
     }
     (stacks.len(), releases.len())
 }
@@ -88,28 +88,20 @@ impl DiffReport {
         tally(self.sections.iter().flat_map(|section| &section.targets))
     }
 
-    /// The result is `None` if the subjects are releases.
+    /// The result is `None` if releases were compared.
     pub fn stacks_compared(&self) -> Option<usize> {
-        if let Subjects::Stacks(count) = self.subjects { Some(count) } else { None }
+        if let Scope::Stacks(count) = self.scope { Some(count) } else { None }
     }
 
     /// These changes may alter releases in ways that the report cannot show.
     pub fn unfollowed(&self) -> &[String] {
-        match &self.subjects {
-            Subjects::Releases { unfollowed, .. } => unfollowed,
-            Subjects::Stacks(_) => &[],
+        match &self.scope {
+            Scope::Releases { unfollowed, .. } => unfollowed,
+            Scope::Stacks(_) => &[],
         }
     }
 
     pub fn to_json(&self) -> Json {
-        let mut json = self.findings_json();
-        if !self.rollouts.is_empty() {
-            json["rollouts"] = json!(self.rollouts);
-        }
-        json
-    }
-
-    fn findings_json(&self) -> Json {
         let item = |Item { finding, places }: &Item| match finding {
             Finding::Note(note) => json!({"note": note}),
             Finding::Key(change) => {
@@ -121,47 +113,51 @@ impl DiffReport {
                 json
             }
         };
-        if let Subjects::Releases { gaps, unfollowed } = &self.subjects {
-            let named = |it: &Arc<Target>| json!({"cluster": it.cluster, "kind": it.stack.kind, "namespace": it.stack.namespace, "name": it.stack.name});
-            let section = |Section { targets, items }: &Section| {
-                let releases = Vec::from_iter(targets.iter().map(named));
-                json!({"releases": releases, "changes": Vec::from_iter(items.iter().map(item))})
+        let groups = |key: &str, target: fn(&Target) -> Json| {
+            let group = |Section { targets, items }: &Section| {
+                let targets = Vec::from_iter(targets.iter().map(|it| target(it)));
+                json!({key: targets, "changes": Vec::from_iter(items.iter().map(item))})
             };
-            let failures = self
-                .failures
-                .iter()
-                .map(|(target, message)| json!({"object": named(target), "message": message}));
-            return json!({
-                "releasesChanged": self.tally().0,
-                "groups": Vec::from_iter(self.sections.iter().map(section)),
-                "failures": Vec::from_iter(failures),
+            Vec::from_iter(self.sections.iter().map(group))
+        };
+        let failures = |key: &str, target: fn(&Target) -> Json| {
+            let all = self.failures.iter();
+            Vec::from_iter(all.map(|(it, message)| json!({key: target(it), "message": message})))
+        };
+        let (changed, releases) = self.tally();
+        let mut json = match &self.scope {
+            Scope::Stacks(compared) => json!({
+                "stacksCompared": compared,
+                "stacksChanged": changed,
+                "releasesChanged": releases,
+                "groups": groups("stacks", stack_json),
+                "failures": failures("stack", stack_json),
+            }),
+            Scope::Releases { gaps, unfollowed } => json!({
+                "releasesChanged": changed,
+                "groups": groups("releases", object_json),
+                "failures": failures("object", object_json),
                 "notFollowed": gaps,
                 "changesNotFollowed": unfollowed,
-                "unreadFiles": self.unread,
-            });
-        }
-        let section = |Section { targets, items }: &Section| {
-            let stacks = Vec::from_iter(targets.iter().map(|target| target_json(target)));
-            json!({"stacks": stacks, "changes": Vec::from_iter(items.iter().map(item))})
+            }),
         };
-        let failure = |(target, message): &(Arc<Target>, String)| json!({"stack": target_json(target), "message": message});
-        let (stacks, releases) = self.tally();
-        json!({
-            "stacksCompared": self.stacks_compared(),
-            "stacksChanged": stacks,
-            "releasesChanged": releases,
-            "groups": Vec::from_iter(self.sections.iter().map(section)),
-            "failures": Vec::from_iter(self.failures.iter().map(failure)),
-            "unreadFiles": self.unread,
-        })
+        json["unreadFiles"] = json!(self.unread);
+        if !self.rollouts.is_empty() {
+            json["rollouts"] = json!(self.rollouts);
+        }
+        json
     }
 }
 
-fn target_json(Target { cluster, stack, releases, hidden_in }: &Target) -> Json {
+fn object_json(Target { cluster, id, .. }: &Target) -> Json {
+    json!({"cluster": cluster, "kind": id.kind, "namespace": id.namespace, "name": id.name})
+}
+
+fn stack_json(Target { cluster, id, releases, hidden_in }: &Target) -> Json {
     json!({
         "cluster": cluster,
-        "namespace": stack.namespace,
-        "name": stack.name,
+        "namespace": id.namespace,
+        "name": id.name,
         "releases": releases,
         "hiddenIn": hidden_in,
     })

@@ -121,10 +121,10 @@ pub fn unread_heading(report: &DiffReport) -> String {
 /// Each stack gets a line, which names the clusters in which it has the same releases.
 pub fn targets(targets: &[Arc<Target>]) -> Vec<String> {
     let is_like = |a: &Arc<Target>, b: &Arc<Target>| {
-        (&a.stack, &a.releases, &a.hidden_in) == (&b.stack, &b.releases, &b.hidden_in)
+        (&a.id, &a.releases, &a.hidden_in) == (&b.id, &b.releases, &b.hidden_in)
     };
     let line = |like: &[Arc<Target>]| {
-        let mut line = address(&like[0].stack);
+        let mut line = address(&like[0].id);
         let clusters = Vec::from_iter(like.iter().filter_map(|target| target.cluster.clone()));
         for (words, names) in [
             (" in ", &clusters),
@@ -174,7 +174,7 @@ pub fn lines(Item { finding, places }: &Item) -> Vec<Line> {
 
 fn is_long(node: &Node) -> bool {
     style::paragraph(node).is_some()
-        || node.children().next().is_some() && style::inline(node).len() > WIDEST_INLINE
+        || !style::is_leaf(node) && style::inline(node).len() > WIDEST_INLINE
 }
 
 fn members(node: &Node) -> Vec<String> {
@@ -186,9 +186,7 @@ fn members(node: &Node) -> Vec<String> {
     let entries =
         entries.map(|(key, it)| format!("{}: {}", crate::values::spell(key), style::inline(it)));
     let items = node.as_list().into_iter().flatten().map(|it| format!("- {}", style::inline(it)));
-    Some(Vec::from_iter(entries.chain(items)))
-        .filter(|members| !members.is_empty())
-        .unwrap_or_else(|| vec![style::inline(node)])
+    if style::is_leaf(node) { vec![style::inline(node)] } else { entries.chain(items).collect() }
 }
 
 fn compare([old, new]: &[Vec<String>; 2]) -> Vec<Line> {

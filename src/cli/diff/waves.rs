@@ -1,4 +1,4 @@
-//! Says in which waves of the rollout policies a change would go.
+//! A change would go out in these waves of the rollout policies.
 
 use std::collections::BTreeMap;
 
@@ -7,6 +7,7 @@ use serde::Serialize;
 use super::text::Line;
 use crate::api::ObjectId;
 use crate::api::rollout::Wave;
+use crate::cli::manifests::address;
 use crate::cli::streams;
 use crate::cli::style::count;
 use crate::plan::changes::first_few;
@@ -32,7 +33,7 @@ struct AlteredWave {
     terms: Vec<String>,
 }
 
-/// Gives the stacks whose output differs. A first output does not wait.
+/// The outputs of these stacks differ. A first output does not wait.
 pub fn altered<'a>(now: &'a Local, before: &'a Local) -> impl Iterator<Item = &'a ObjectId> {
     now.stack_ids().filter(move |id| {
         let digests =
@@ -50,8 +51,10 @@ pub fn of<'a>(
     for policy in now.policies() {
         policies.extend(policy.inspect_err(|failure| streams::warn(&failure.message)));
     }
-    let stacks = altered.take(if policies.is_empty() { 0 } else { usize::MAX });
-    let stacks = Vec::from_iter(stacks.filter_map(|id| now.stack(id).ok()));
+    if policies.is_empty() {
+        return rollouts;
+    }
+    let stacks = Vec::from_iter(altered.filter_map(|id| now.stack(id).ok()));
     for policy in policies {
         if let Err(problem) = policy.spec.validate() {
             streams::warn(format_args!("{} would hold all its stacks: {problem}", policy.id()));
@@ -71,7 +74,7 @@ pub fn of<'a>(
                 same.is_some_and(|it| it["spec"] != release["spec"])
             });
             let list = if is_edited { &mut out_of_turn } else { by_wave.entry(wave).or_default() };
-            list.push(format!("{}/{}", stack.metadata.namespace, stack.metadata.name));
+            list.push(address(&stack.id()));
         }
         let all = policy.spec.all_waves();
         let wave = |(at, stacks): (usize, _)| AlteredWave {
@@ -109,10 +112,8 @@ impl Rollout {
         let mut lines = vec![Line::new(' ', format!("{}{cluster}{state}", self.policy))];
         for (AlteredWave { name, stacks, terms }, place) in self.waves.iter().zip(1..) {
             let terms = String::from_iter(terms.iter().map(|it| format!(", {it}")));
-            lines.push(Line::new(
-                ' ',
-                format!("  {place}. {name}: {}{terms}", count(stacks.len(), "stack")),
-            ));
+            let stacks = count(stacks.len(), "stack");
+            lines.push(Line::new(' ', format!("  {place}. {name}: {stacks}{terms}")));
         }
         if !self.out_of_turn.is_empty() {
             let stacks = first_few(self.out_of_turn.iter()).join(", ");

@@ -1,4 +1,4 @@
-//! This module merges a stack's layers again, and records what happens at each place.
+//! A stack's layers are merged again, to record what happens at each place.
 
 use std::collections::HashMap;
 use std::sync::Arc;

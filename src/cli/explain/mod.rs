@@ -84,7 +84,7 @@ pub fn run(args: Args) -> Outcome {
 }
 
 #[derive(Default)]
-struct StackOutput {
+struct Report {
     text: String,
     json: Json,
     is_set: bool,
@@ -92,22 +92,20 @@ struct StackOutput {
 }
 
 impl Args {
-    fn explain(&self, local: &Local, id: &ObjectId) -> Result<StackOutput, Error> {
+    fn explain(&self, local: &Local, id: &ObjectId) -> Result<Report, Error> {
         let (stack, rendered) = (local.stack(id)?, local.render(id)?);
         let merged = history::replay(&rendered)?;
-        let mut report = StackOutput::default();
+        let mut report = Report::default();
         let releases = releases(local, &stack, &merged.0).unwrap_or_else(|failure| {
             let warning = format!("{id}: cannot tell what releases hide: {}", failure.message);
             report.warnings.push(warning);
             Vec::new()
         });
-        report
-            .warnings
-            .extend(releases.iter().filter(|it| it.partial).map(|Release { name, .. }| {
-            format!(
+        for Release { name, .. } in releases.iter().filter(|it| it.partial) {
+            report.warnings.push(format!(
                 "{id}: HelmRelease/{name} has a valuesFrom that is not at hand, and may hide more"
-            )
-        }));
+            ));
+        }
         let key = self.key.as_ref();
         let entries = &trace::entries(&merged, &rendered.rules, &releases, key);
         let explanation =

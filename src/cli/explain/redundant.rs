@@ -105,12 +105,8 @@ impl Walk<'_> {
                 let mut repeats = before.is_some_and(|before| before.as_map().is_some());
                 for (name, node) in entries {
                     let old = before.filter(|_| repeats || merge_key != Some(name));
-                    repeats &= self.key(
-                        Step::Key(name.clone()),
-                        node,
-                        old.and_then(|old| old.get(name)),
-                        None,
-                    );
+                    let old = old.and_then(|old| old.get(name));
+                    repeats &= self.key(Step::Key(name.clone()), node, old, None);
                 }
                 repeats
             }

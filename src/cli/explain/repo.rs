@@ -2,19 +2,14 @@
 
 use serde_json::{Value as Json, json};
 
-use super::text::fits_block;
+use super::text::{WIDEST_COLUMN, as_block, block_header, override_note};
 use super::{Args, located};
-use crate::cli::repo::{Subject, describe};
+use crate::cli::repo::{ReleaseRef, describe};
 use crate::cli::streams::{self, Output};
-use crate::cli::style::{self, Palette, Tint};
+use crate::cli::style::{self, Palette, Tint, is_leaf};
 use crate::cli::{Outcome, status};
 use crate::values::{self, Node, Path, PathPattern, Step};
 use crate::workspace::repo::{Release, Variable};
-
-/// Comments start no further right than this.
-const WIDEST_COLUMN: usize = 44;
-/// Of a value that is no longer in force, this much is shown.
-const PREVIEW_LENGTH: usize = 48;
 
 /// An entry is one place in the values. A collection's entry comes before those of its children.
 struct Entry<'a> {
@@ -28,13 +23,13 @@ struct Entry<'a> {
 pub fn run(args: &Args) -> Outcome {
     let repository = args.repo.open(&args.inputs)?;
     let key = args.key.as_ref();
-    let work = |subject: &Subject, release: &Release| {
-        let mut walk = Walk { subject, only: key, entries: Vec::new() };
+    let work = |reference: &ReleaseRef, release: &Release| {
+        let mut walk = Walk { reference, only: key, entries: Vec::new() };
         walk.children(&Path::default(), &release.values, &Vec::from_iter(&release.states));
         let is_set = key.is_none() || !walk.entries.is_empty();
         Ok(match args.output {
-            Output::Text => (is_set, text(subject, release, &walk.entries), Json::Null),
-            Output::Json => (is_set, String::new(), to_json(subject, release, &walk.entries)),
+            Output::Text => (is_set, text(reference, release, &walk.entries), Json::Null),
+            Output::Json => (is_set, String::new(), to_json(reference, release, &walk.entries)),
         })
     };
     args.repo.with_releases(&repository, true, work, |results, has_failures| {
@@ -52,13 +47,9 @@ pub fn run(args: &Args) -> Outcome {
 }
 
 struct Walk<'a> {
-    subject: &'a Subject<'a>,
+    reference: &'a ReleaseRef<'a>,
     only: Option<&'a PathPattern>,
     entries: Vec<Entry<'a>>,
-}
-
-fn is_leaf(node: &Node) -> bool {
-    node.children().next().is_none()
 }
 
 fn is_same_place(a: &Node, b: &Node) -> bool {
@@ -94,7 +85,7 @@ impl<'a> Walk<'a> {
         let length = |it: &Node| it.as_list().map(<[Node]>::len);
         held.retain(|old| is_kept(old) && length(old) == length(node));
         let variables =
-            if is_leaf(node) { self.subject.releases.variables(node) } else { Vec::new() };
+            if is_leaf(node) { self.reference.releases.variables(node) } else { Vec::new() };
         self.entries.push(Entry { path: path.clone(), node, overrode, variables });
         let count = self.entries.len();
         self.children(&path, node, &held);
@@ -104,14 +95,14 @@ impl<'a> Walk<'a> {
     }
 }
 
-fn text(subject: &Subject, release: &Release, entries: &[Entry]) -> String {
+fn text(reference: &ReleaseRef, release: &Release, entries: &[Entry]) -> String {
     let palette = Palette::stdout();
     let mut out = String::new();
     let mut header =
         |tint, line: String| out += &format!("{}\n", palette.paint(tint, line.trim_end()));
     header(
         Tint::Strong,
-        format!("# {} in {}, applied by {}", subject.id, subject.cluster(), release.applier),
+        format!("# {} in {}, applied by {}", reference.id, reference.cluster(), release.applier),
     );
     header(Tint::Faint, format!("#   chart: {} {}", release.chart.name, release.chart.version));
     release.left_out.keys().for_each(|gap| header(Tint::Yellow, format!("#   left out: {gap}")));
@@ -127,9 +118,9 @@ fn text(subject: &Subject, release: &Release, entries: &[Entry]) -> String {
         if key.is_empty() && notes.is_empty() {
             continue;
         }
-        let paragraph = style::paragraph(node).filter(|text| fits_block(text));
+        let paragraph = as_block(node);
         let value = match paragraph {
-            Some(text) => if text.ends_with('\n') { "|" } else { "|-" }.to_owned(),
+            Some(text) => block_header(text).to_owned(),
             None if is_leaf(node) => style::inline(node),
             None => String::new(),
         };
@@ -159,18 +150,11 @@ fn notes(Entry { node, overrode, variables, .. }: &Entry) -> Vec<(Tint, String)>
         .then(|| (Tint::Faint, format!("# {}", node.place())));
     let variables =
         describe(variables, 1).into_iter().map(|line| (Tint::Cyan, format!("# {line}")));
-    let earlier =
-        overrode.iter().map(|old| match *old == *node && !old.has_secret() && !node.has_secret() {
-            true => (Tint::Faint, format!("#   repeats {}", old.place())),
-            false => {
-                let preview = style::shorten(&style::inline(old), PREVIEW_LENGTH).into_owned();
-                (Tint::Yellow, format!("#   overrides {preview} from {}", old.place()))
-            }
-        });
+    let earlier = overrode.iter().map(|old| override_note(old, node, &old.place()));
     own.into_iter().chain(variables).chain(earlier).collect()
 }
 
-fn to_json(subject: &Subject, release: &Release, entries: &[Entry]) -> Json {
+fn to_json(reference: &ReleaseRef, release: &Release, entries: &[Entry]) -> Json {
     fn variable(Variable { name, value, variables }: &Variable) -> Json {
         let mut json = value.as_ref().map_or(json!({}), located);
         json["name"] = name.as_str().into();
@@ -186,9 +170,9 @@ fn to_json(subject: &Subject, release: &Release, entries: &[Entry]) -> Json {
     };
     let listed = entries.iter().filter(|entry| is_leaf(entry.node) || !entry.overrode.is_empty());
     let mut json = json!({
-        "cluster": subject.cluster(),
-        "namespace": subject.id.namespace,
-        "name": subject.id.name,
+        "cluster": reference.cluster(),
+        "namespace": reference.id.namespace,
+        "name": reference.id.name,
         "appliedBy": release.applier.to_string(),
         "chart": release.chart.name,
         "version": release.chart.version,

@@ -1,4 +1,4 @@
-//! This module prints an explanation as YAML with comments, for a person.
+//! An explanation is printed as YAML with comments, for a person.
 
 use std::fmt::Write;
 use std::sync::Arc;
@@ -10,7 +10,7 @@ use crate::cli::style::{self, Palette, Tint};
 use crate::values::{self, Node, Origin, Step};
 
 /// Comments start no further right than this.
-const WIDEST_COLUMN: usize = 44;
+pub const WIDEST_COLUMN: usize = 44;
 /// Of a value that is no longer in force, this much is shown.
 const PREVIEW_LENGTH: usize = 48;
 /// Apart from its label, a comment takes this much for a gap, its sign and a line number.
@@ -54,7 +54,7 @@ pub fn write(explanation: &Explanation) -> String {
             printer.entry(entry, std::mem::take(&mut dashes));
         }
     }
-    if explanation.rendered.values.children().next().is_none() {
+    if style::is_leaf(&explanation.rendered.values) {
         printer.line(Tint::Plain, "{}");
     }
     printer.out
@@ -66,11 +66,30 @@ fn width(entry: &Entry) -> usize {
     2 * entry.depth + key + 2 + value
 }
 
-/// This tells whether YAML reads the text back from a block, and a terminal only shows it.
-pub fn fits_block(text: &str) -> bool {
-    !text.starts_with(char::is_whitespace)
-        && !text.ends_with("\n\n")
-        && !text.contains(|c| style::acts(c) && c != '\n' && c != '\t')
+/// A paragraph is shown as a block if YAML reads that back, and a terminal only shows it.
+pub fn as_block(node: &Node) -> Option<&str> {
+    style::paragraph(node).filter(|text| {
+        !text.starts_with(char::is_whitespace)
+            && !text.ends_with("\n\n")
+            && !text.contains(|c| style::acts(c) && c != '\n' && c != '\t')
+    })
+}
+
+pub fn block_header(text: &str) -> &'static str {
+    if text.ends_with('\n') { "|" } else { "|-" }
+}
+
+fn preview(node: &Node) -> String {
+    style::shorten(&style::inline(node), PREVIEW_LENGTH).into_owned()
+}
+
+/// `old` was written at `place`. That it equals a secret is itself secret.
+pub fn override_note(old: &Node, now: &Node, place: &str) -> (Tint, String) {
+    if old == now && !old.has_secret() && !now.has_secret() {
+        (Tint::Faint, format!("#   repeats {place}"))
+    } else {
+        (Tint::Yellow, format!("#   overrides {} from {place}", preview(old)))
+    }
 }
 
 /// The legend names the kinds of Flux sources once, which keeps every other line short.
@@ -107,12 +126,8 @@ impl Printer<'_> {
         let output = stack.output_id();
         let mut title = format!("# {} → {}", stack.id(), output.seen_from(&output.namespace));
         for (index, release) in releases.iter().enumerate() {
-            _ = write!(
-                title,
-                "{} HelmRelease/{}",
-                if index == 0 { " →" } else { "," },
-                release.name
-            );
+            let separator = if index == 0 { " →" } else { "," };
+            _ = write!(title, "{separator} HelmRelease/{}", release.name);
         }
         self.line(Tint::Strong, &title);
         if key.is_some() && !self.labels.iter().any(|label| label.contains('…')) {
@@ -144,11 +159,11 @@ impl Printer<'_> {
             self.out.push_str(if entry.is_leaf() { ": " } else { ":" });
             used += key.chars().count() + 1 + usize::from(entry.is_leaf());
         }
-        let paragraph = style::paragraph(now.node).filter(|text| fits_block(text));
+        let paragraph = as_block(now.node);
         let mut text = std::mem::take(&mut self.scratch);
         text.clear();
         match paragraph {
-            Some(lines) => text.push_str(if lines.ends_with('\n') { "|" } else { "|-" }),
+            Some(lines) => text.push_str(block_header(lines)),
             None if entry.is_leaf() => style::write_inline(now.node, &mut text),
             None => {}
         }
@@ -198,20 +213,8 @@ impl Printer<'_> {
     }
 
     fn history(&self, entry: &Entry) -> Vec<(Tint, String)> {
-        let mut notes = Vec::new();
-        let preview =
-            |node: &Node| style::shorten(&style::inline(node), PREVIEW_LENGTH).into_owned();
-        for old in &entry.overrode {
-            let is_public = !old.node.has_secret() && !entry.now.node.has_secret();
-            notes.push(if is_public && old.node == entry.now.node {
-                (Tint::Faint, format!("#   repeats {}", self.place(old)))
-            } else {
-                (
-                    Tint::Yellow,
-                    format!("#   overrides {} from {}", preview(old.node), self.place(old)),
-                )
-            });
-        }
+        let note = |old: &Version| override_note(old.node, entry.now.node, &self.place(old));
+        let mut notes = Vec::from_iter(entry.overrode.iter().map(note));
         for gone in &entry.deleted {
             let (layer, item) = (self.explanation.layer(gone), preview(gone.node));
             notes.push((

@@ -1,9 +1,9 @@
-//! This module lists each place in the merged values, with its history and the releases that hide
-//! it.
+//! A trace lists each place in the merged values, with its history and the releases that hide it.
 
 use std::sync::Arc;
 
 use super::history::History;
+use crate::cli::style::is_leaf;
 use crate::render::schema::Release;
 use crate::values::{ListRule, Node, Path, PathPattern, Step, Value};
 
@@ -31,7 +31,7 @@ pub struct Entry<'a> {
 
 impl Entry<'_> {
     pub fn is_leaf(&self) -> bool {
-        self.now.node.children().next().is_none()
+        is_leaf(self.now.node)
     }
 
     pub fn has_history(&self) -> bool {
@@ -117,9 +117,7 @@ impl<'a> Walk<'a> {
             self.children(now, history, &below, merge_key);
             // On the way to a key that is absent, only what may have removed it is of interest.
             if !is_wanted && self.entries.len() == length {
-                self.entries.pop_if(|entry| {
-                    entry.overrode.iter().all(|it| it.node.children().next().is_none())
-                });
+                self.entries.pop_if(|entry| entry.overrode.iter().all(|it| is_leaf(it.node)));
             }
         }
         self.path.pop();

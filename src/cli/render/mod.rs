@@ -7,10 +7,9 @@ use std::fs;
 use std::io::Write;
 use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
-use std::process::ExitCode;
 use std::sync::Arc;
 
-use super::{Error, Outcome, TROUBLE, manifests, streams};
+use super::{Error, Outcome, manifests, status, streams};
 use crate::api::{Failure, Format, ObjectId, ValueStack, names};
 use crate::plan;
 use crate::render::{self, Rendered};
@@ -102,19 +101,19 @@ impl Args {
             let text = self.text(&stack, &rendered)?;
             let Some(directory) = &self.out_dir else { return Ok(text) };
             let is_private = rendered.secret && self.secrets == Some(Secrets::Show);
-            let extension = if self.output == Output::Json { "json" } else { "yaml" };
-            let path = directory.join(&id.namespace).join(format!("{}.{extension}", id.name));
+            let path = directory.join(&id.namespace).join(self.file_name(id));
             write(&path, text.as_bytes(), is_private)
                 .map_err(Error::io("write", path.display()))?;
             Ok(String::new())
         });
-        if has_failures {
-            return Ok(ExitCode::from(TROUBLE));
-        }
-        if self.out_dir.is_none() {
+        if !has_failures && self.out_dir.is_none() {
             streams::print(&[made, texts].concat().join("---\n"))?;
         }
-        Ok(ExitCode::SUCCESS)
+        Ok(status(has_failures, false))
+    }
+
+    fn file_name(&self, id: &ObjectId) -> String {
+        format!("{}.{}", id.name, if self.output == Output::Json { "json" } else { "yaml" })
     }
 
     fn text(&self, stack: &ValueStack, rendered: &Rendered) -> Result<String, Error> {

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{Args, Output, Secrets, write, yaml};
 use crate::api::{Format, ObjectId, flux};
-use crate::cli::repo::Subject;
+use crate::cli::repo::ReleaseRef;
 use crate::cli::{Error, Outcome, status, streams};
 use crate::values::{Node, Value};
 use crate::workspace::repo::Release;
@@ -28,15 +28,14 @@ type Documents = Vec<(PathBuf, Document)>;
 
 pub fn run(args: &Args) -> Outcome {
     let repository = args.repo.open(&args.inputs)?;
-    let work = |subject: &Subject, release: &Release| args.documents(subject, release);
+    let work = |reference: &ReleaseRef, release: &Release| args.documents(reference, release);
     args.repo.with_releases(&repository, false, work, |results, has_failures| {
         if results.len() > 1 && args.out_dir.is_none() && args.output != Output::Manifest {
-            return Err(Error::Message(format!(
-                "there are {} releases; pick one with --cluster and --helmrelease, or use --out-dir",
-                results.len()
-            )));
+            let advice = "pick one with --cluster and --helmrelease, or use --out-dir";
+            return Err(Error::Message(format!("there are {} releases; {advice}", results.len())));
         }
-        let documents = BTreeMap::from_iter(results.into_iter().flat_map(|(_, documents)| documents));
+        let documents =
+            BTreeMap::from_iter(results.into_iter().flat_map(|(_, documents)| documents));
         if let Some(directory) = &args.out_dir {
             for (path, Document { bytes, is_private, .. }) in &documents {
                 let path = directory.join(path);
@@ -44,17 +43,19 @@ pub fn run(args: &Args) -> Outcome {
             }
         } else if !has_failures {
             let printed = documents.values().filter(|document| document.is_printed);
-            streams::print(&Vec::from_iter(printed.map(|it| String::from_utf8_lossy(&it.bytes))).join("---\n"))?;
+            let texts = Vec::from_iter(printed.map(|it| String::from_utf8_lossy(&it.bytes)));
+            streams::print(&texts.join("---\n"))?;
         }
         Ok(status(has_failures, false))
     })
 }
 
 impl Args {
-    fn documents(&self, subject: &Subject, release: &Release) -> Result<Documents, Error> {
-        let (cluster, id) = (subject.cluster(), subject.id);
+    fn documents(&self, reference: &ReleaseRef, release: &Release) -> Result<Documents, Error> {
+        let (cluster, id) = (reference.cluster(), reference.id);
         let secrets = self.secrets.or((self.output == Output::Manifest).then_some(Secrets::Mask));
-        let document = |node: &Node, format| {
+        let format = if self.output == Output::Json { Format::Json } else { Format::Yaml };
+        let document = |node: &Node| {
             let shown = match secrets {
                 None if node.has_secret() => {
                     let message = "it has secret values; pass --secrets show or --secrets mask";
@@ -65,28 +66,17 @@ impl Args {
             };
             // A Secret's variable that is shown cannot be told from other text.
             let is_private = secrets == Some(Secrets::Show);
-            Ok(Document {
-                bytes: streams::emit(&shown, format)?.into(),
-                is_private,
-                is_printed: true,
-            })
+            let bytes = streams::emit(&shown, format)?.into();
+            Ok(Document { bytes, is_private, is_printed: true })
         };
         let file = |id: &ObjectId, name: String| inside(&[cluster, &id.namespace, &name]);
-        let (extension, format) = if self.output == Output::Json {
-            ("json", Format::Json)
-        } else {
-            ("yaml", Format::Yaml)
-        };
-        let path = file(id, format!("{}.{extension}", id.name))?;
+        let path = file(id, self.file_name(id))?;
         if self.output != Output::Manifest {
-            return Ok(vec![(path, document(&release.values, format)?)]);
+            return Ok(vec![(path, document(&release.values)?)]);
         }
-        let mut documents = vec![(path, document(&with_values_inline(release), format)?)];
+        let mut documents = vec![(path, document(&with_values_inline(release))?)];
         for (id, source) in &release.chart.sources {
-            documents.push((
-                file(id, format!("{}_{}.yaml", id.kind, id.name))?,
-                document(source, format)?,
-            ));
+            documents.push((file(id, format!("{}_{}.yaml", id.kind, id.name))?, document(source)?));
         }
         let unprinted = |bytes| Document { bytes, is_private: false, is_printed: false };
         let chart = release.chart.files.iter();

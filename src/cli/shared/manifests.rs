@@ -96,8 +96,13 @@ impl Args {
     }
 
     pub fn is_wanted(&self, id: &ObjectId) -> bool {
-        self.stack.as_ref().is_none_or(|wanted| id.name == *wanted || address(id) == *wanted)
+        self.stack.as_ref().is_none_or(|wanted| is_named(id, wanted))
     }
+}
+
+/// The user writes a name, or `namespace/name`.
+pub(super) fn is_named(id: &ObjectId, written: &str) -> bool {
+    id.name == written || address(id) == written
 }
 
 pub fn is_set(id: &ObjectId) -> bool {
@@ -144,9 +149,11 @@ impl Session<'_> {
             // A set is listed only if it fails, and that may be why the stack is missing.
             picked.extend(all.iter().filter(|id| is_set(id)).cloned());
         }
+        if !picked.is_empty() {
+            return Ok(picked);
+        }
         let listed = self.live.as_ref().filter(|_| self.args.manifests.is_empty());
         Err(Error::Message(match (&self.args.stack, listed) {
-            _ if !picked.is_empty() => return Ok(picked),
             (Some(wanted), _) if !all.is_empty() => {
                 format!("no stack is named {wanted}; there are {}", list(&all))
             }

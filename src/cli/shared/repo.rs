@@ -1,11 +1,10 @@
-//! With `--repo`, a command follows Flux through a checkout, and its subject is each HelmRelease.
+//! With `--repo`, a command follows Flux through a checkout, and works on each HelmRelease.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::str::FromStr;
 
-use super::manifests::{self, address};
-use super::{Error, hints, progress, streams};
+use super::{Error, hints, manifests, progress, streams, style};
 use crate::api::{Failure, ObjectId};
 use crate::workspace::repo::{Cluster, Options, Release, Releases, Repository, Root, Variable};
 
@@ -51,13 +50,13 @@ pub fn variable(text: &str) -> Result<(String, String), &'static str> {
     Ok((name.to_owned(), value.to_owned()))
 }
 
-/// A subject is one release of one cluster.
-pub struct Subject<'a> {
+/// This names one release of one cluster.
+pub struct ReleaseRef<'a> {
     pub releases: &'a Releases<'a>,
     pub id: &'a ObjectId,
 }
 
-impl Subject<'_> {
+impl ReleaseRef<'_> {
     pub fn cluster(&self) -> &str {
         &self.releases.cluster.root.name
     }
@@ -126,7 +125,8 @@ impl Args {
             self.clusters.iter().filter_map(|it| Some(Root::new(&it.name, it.path.as_ref()?)));
         let named =
             Vec::from_iter(self.clusters.iter().filter(|it| it.path.is_none()).map(|it| &it.name));
-        let (mut all, mut found) = ([(); N].map(|()| Vec::from_iter(given.clone())), Vec::new());
+        let mut all: [Vec<Root>; N] = std::array::repeat(Vec::from_iter(given));
+        let mut found = BTreeSet::new();
         for (roots, repository) in all.iter_mut().zip(revisions) {
             if self.clusters.is_empty() || !named.is_empty() {
                 let own = repository.roots()?;
@@ -136,11 +136,12 @@ impl Args {
                 );
             }
         }
-        found.sort();
-        found.dedup();
-        let message = match named.iter().find(|name| !found.contains(name)) {
+        let message = match named.iter().find(|name| !found.contains(name.as_str())) {
             Some(name) if !found.is_empty() => {
-                format!("no cluster is named {name}; there are {}", found.join(", "))
+                format!(
+                    "no cluster is named {name}; there are {}",
+                    Vec::from_iter(found).join(", ")
+                )
             }
             None if all.iter().any(|roots| !roots.is_empty()) => return Ok(all),
             _ => "found no cluster; name one with --cluster NAME=PATH, and the path that it syncs"
@@ -154,7 +155,7 @@ impl Args {
     }
 
     pub fn is_wanted(&self, id: &ObjectId) -> bool {
-        self.helmrelease.as_ref().is_none_or(|wanted| id.name == *wanted || address(id) == *wanted)
+        self.helmrelease.as_ref().is_none_or(|wanted| manifests::is_named(id, wanted))
     }
 
     pub fn found_none(&self) -> Error {
@@ -170,8 +171,8 @@ impl Args {
         &self,
         repository: &Repository,
         with_origins: bool,
-        work: impl Fn(&Subject, &Release) -> Result<R, Error> + Sync,
-        finish: impl FnOnce(Vec<(&Subject, R)>, bool) -> Result<T, Error>,
+        work: impl Fn(&ReleaseRef, &Release) -> Result<R, Error> + Sync,
+        finish: impl FnOnce(Vec<(&ReleaseRef, R)>, bool) -> Result<T, Error>,
     ) -> Result<T, Error> {
         let [roots] = self.roots([repository])?;
         let read = |root| {
@@ -183,24 +184,25 @@ impl Args {
             Vec::from_iter(roots.into_iter().map(read))
         });
         let all = Vec::from_iter(clusters.iter().map(Releases::of));
-        let subjects = all.iter().flat_map(|releases| {
-            releases.ids().into_iter().map(move |id| Subject { releases, id })
+        let references = all.iter().flat_map(|releases| {
+            releases.ids().into_iter().map(move |id| ReleaseRef { releases, id })
         });
-        let subjects = Vec::from_iter(subjects.filter(|subject| self.is_wanted(subject.id)));
-        let results = progress::map("composing", &subjects, |subject| {
-            let release = subject.releases.release(subject.id, with_origins)?;
+        let references =
+            Vec::from_iter(references.filter(|reference| self.is_wanted(reference.id)));
+        let results = progress::map("composing", &references, |reference| {
+            let release = reference.releases.release(reference.id, with_origins)?;
             let mut own = Problems::default();
-            own.note_release(subject.id, &release);
-            Ok((work(subject, &release)?, own.gaps))
+            own.note_release(reference.id, &release);
+            Ok((work(reference, &release)?, own.gaps))
         });
         let (mut problems, mut good) = (Problems::default(), Vec::new());
-        for (subject, result) in subjects.iter().zip(results) {
+        for (reference, result) in references.iter().zip(results) {
             match result {
                 Ok((result, gaps)) => {
                     problems.gaps.extend(gaps);
-                    good.push((subject, result));
+                    good.push((reference, result));
                 }
-                Err(error) => problems.fail(subject.cluster(), subject.id, error),
+                Err(error) => problems.fail(reference.cluster(), reference.id, error),
             }
         }
         for releases in &all {
@@ -211,7 +213,7 @@ impl Args {
         }
         problems.report();
         hints::report(repository.engine());
-        if subjects.is_empty() && problems.failures.is_empty() {
+        if references.is_empty() && problems.failures.is_empty() {
             return Err(self.found_none());
         }
         finish(good, !problems.failures.is_empty())
@@ -222,11 +224,11 @@ impl Args {
 pub fn describe(variables: &[Variable], depth: usize) -> Vec<String> {
     let lines = |Variable { name, value, variables }: &Variable| {
         let fate = match value {
-            Some(value) => format!("is {} from {}", super::style::inline(value), value.place()),
+            Some(value) => format!("is {} from {}", style::inline(value), value.place()),
             None => "is not set in Git".to_owned(),
         };
-        [vec![format!("{}{name} {fate}", "  ".repeat(depth))], describe(variables, depth + 1)]
-            .concat()
+        let own = format!("{}{name} {fate}", "  ".repeat(depth));
+        std::iter::once(own).chain(describe(variables, depth + 1))
     };
     variables.iter().flat_map(lines).collect()
 }

@@ -191,7 +191,7 @@ impl<'a> Request<'a> {
         Ok(fetched)
     }
 
-    /// Waits for the Kustomizations of the stacks and of their releases to apply what was `fetched`.
+    /// This waits until the Kustomizations of the stacks and their releases apply what was `fetched`.
     /// A stack holds only for a commit that changes its files, and this one may change the rest.
     pub fn await_kustomizations(
         &mut self,
@@ -264,24 +264,27 @@ impl<'a> Request<'a> {
     /// The wait ends once the status answers a request later than any that `before` knew of.
     fn wait(&self, before: &Manifest) -> Result<Json, Error> {
         let id = before.id();
-        self.poll(|is_late| {
-            match self.live.block_on(self.live.api.get(&targets::path(&id), Detail::Whole)) {
-                Ok(Some(object)) if Self::is_answered(before, &object) => {
-                    let status = targets::status(&object);
-                    let has_failed = status.header.conditions.ready().is_some_and(|it| it.is_false());
-                    match targets::hold(&status).filter(|_| !is_late && !has_failed) {
-                        Some((reason, wait)) if self.outlasts(reason) => Continue(format!("{id} is {wait}")),
-                        _ => Break(Ok(object)),
+        let read = || self.live.block_on(self.live.api.get(&targets::path(&id), Detail::Whole));
+        let late = format!("{id} was not reconciled in {}", self.timeout);
+        self.poll(|is_late| match read() {
+            Ok(Some(object)) if Self::is_answered(before, &object) => {
+                let status = targets::status(&object);
+                let has_failed = status.header.conditions.ready().is_some_and(|it| it.is_false());
+                match targets::hold(&status).filter(|_| !is_late && !has_failed) {
+                    Some((reason, wait)) if self.outlasts(reason) => {
+                        Continue(format!("{id} is {wait}"))
                     }
+                    _ => Break(Ok(object)),
                 }
-                Ok(None) => Break(Err(Error::Message(format!("{id} was deleted meanwhile")))),
-                Err(error) if error.is_refusal() => Break(Err(error.failure(format_args!("read {id}")).into())),
-                _ if is_late => Break(Err(Error::Message(format!(
-                    "{id} was not reconciled in {}; check that its controller runs, or raise --timeout",
-                    self.timeout
-                )))),
-                _ => Continue(format!("waiting for {id}")),
             }
+            Ok(None) => Break(Err(Error::Message(format!("{id} was deleted meanwhile")))),
+            Err(error) if error.is_refusal() => {
+                Break(Err(error.failure(format_args!("read {id}")).into()))
+            }
+            _ if is_late => Break(Err(Error::Message(format!(
+                "{late}; check that its controller runs, or raise --timeout"
+            )))),
+            _ => Continue(format!("waiting for {id}")),
         })
     }
 

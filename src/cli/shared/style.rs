@@ -123,6 +123,11 @@ pub fn write_inline(node: &Node, out: &mut String) {
     }
 }
 
+/// A leaf is a scalar or an empty collection.
+pub fn is_leaf(node: &Node) -> bool {
+    node.children().next().is_none()
+}
+
 /// A paragraph is a string that is public and has several lines.
 pub fn paragraph(node: &Node) -> Option<&str> {
     node.as_str().filter(|text| !node.secret && text.trim_end().contains('\n'))

@@ -16,7 +16,7 @@ use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
 
 /// flux and kubectl want a kind before a name, so their users will type one.
-const KIND_WORDS: [&str; 4] = ["stack", "valuestack", "stacks", "valuestacks"];
+const STACK_WORDS: [&str; 4] = ["stack", "valuestack", "stacks", "valuestacks"];
 const SET_WORDS: [&str; 4] = ["set", "valuestackset", "sets", "valuestacksets"];
 
 #[derive(clap::Args)]
@@ -56,7 +56,7 @@ impl Args {
     }
 
     fn names(&self) -> &[String] {
-        self.after(KIND_WORDS).unwrap_or(&self.names)
+        self.after(STACK_WORDS).unwrap_or(&self.names)
     }
 
     /// The result is the stacks and the sets. With no argument, it is all in the namespace.
@@ -69,9 +69,9 @@ impl Args {
             return Ok((stacks, sets.unwrap_or_default()));
         };
         let sets = self.find(live, names::VALUE_STACK_SET, set_names)?;
-        let named = HashSet::<_>::from_iter(
-            sets.iter().take_while(|_| !set_names.is_empty()).map(Manifest::id),
-        );
+        // Only a set that is asked for by name is shown with its stacks.
+        let named: HashSet<_> =
+            sets.iter().filter(|_| !set_names.is_empty()).map(Manifest::id).collect();
         let mut stacks = Vec::new();
         for scope in self.scopes(&sets) {
             stacks.extend(live.stacks(scope)?);
@@ -98,7 +98,7 @@ impl Args {
         if wanted.is_empty() {
             return Ok(self.list(live, kind, scope)?);
         }
-        let words = if kind == names::VALUE_STACK { KIND_WORDS } else { SET_WORDS };
+        let words = if kind == names::VALUE_STACK { STACK_WORDS } else { SET_WORDS };
         let mut found = Vec::new();
         for text in wanted {
             let (namespace, name) = text.split_once('/').unwrap_or((scope, text));

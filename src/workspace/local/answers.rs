@@ -117,8 +117,7 @@ impl Local {
     /// A stack's output counts for more than a manifest of it, which may be old. In a cluster, a
     /// suspended stack's output stays as it is.
     fn provider(&self, id: &ObjectId) -> Result<Option<Provider<'_>>, Failure> {
-        let writer = self.owner(id).or_else(|| self.writers.get(id)?.first());
-        match writer.filter(|stack| self.live.is_none() || !stack.spec.suspend) {
+        match self.writer(id).filter(|stack| self.live.is_none() || !stack.spec.suspend) {
             Some(stack) => Ok(Some(Provider::Output(stack))),
             None => match self.manifest(id)? {
                 None if id.kind == names::SECRET => self.generator(id),
@@ -140,11 +139,8 @@ impl Local {
     fn named(&self, id: &ObjectId, reader: Reader) -> Result<Option<Source>, Failure> {
         let provider = self.provider(id)?;
         if provider.is_some() || !(self.engine.skip_missing && id.kind == names::SECRET) {
-            self.access.check(
-                reader.namespace,
-                id,
-                provider.as_ref().map(Provider::meta).as_ref(),
-            )?;
+            let meta = provider.as_ref().map(Provider::meta);
+            self.access.check(reader.namespace, id, meta.as_ref())?;
         }
         Ok(provider.map(|provider| self.open(id, &provider, reader)).transpose()?.flatten())
     }
@@ -217,10 +213,8 @@ impl Local {
                 let spec = manifest.decode::<Object<Json, ()>>()?.spec;
                 kind.spec(spec).map_err(|failure| manifest.blame(failure))?;
                 let name = manifest.id().seen_from(reader.namespace);
-                self.leave_out(
-                    &format!("the value of {name}; a placeholder stands for it"),
-                    reader,
-                );
+                let what = format!("the value of {name}; a placeholder stands for it");
+                self.leave_out(&what, reader);
                 let files = kind.keys.iter().map(|key| ((*key).to_owned(), File::new(PLACEHOLDER)));
                 Arc::new(files.collect())
             }
@@ -287,9 +281,7 @@ impl Local {
                 found.push(manifest.object.clone());
             }
         }
-        for stack in
-            outputs.iter().filter_map(|id| self.owner(id).or(self.writers.get(id)?.first()))
-        {
+        for stack in outputs.iter().filter_map(|id| self.writer(id)) {
             found.push(serde_json::json!({
                 "apiVersion": wanted.api_version,
                 "kind": wanted.kind,

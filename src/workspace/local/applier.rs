@@ -32,15 +32,9 @@ impl Local {
             return Ok(Some(given.clone()));
         }
         let found = self.kustomization(id.as_ref())?.map(|it| it.as_applier()).transpose()?;
-        let only = match &self.checkouts[..] {
-            [only]
-                if found.as_ref().is_none_or(|it| {
-                    self.live.is_none() && self.checkout(&it.source).is_none()
-                }) =>
-            {
-                only
-            }
-            _ => return Ok(found),
+        let has_files = |it: &Applier| self.live.is_some() || self.checkout(&it.source).is_some();
+        let ([only], false) = (&self.checkouts[..], found.as_ref().is_some_and(has_files)) else {
+            return Ok(found);
         };
         let parts = Vec::from_iter(only.stand_in.name.split('/'));
         let source = match parts[..] {

@@ -108,12 +108,8 @@ impl Artifact {
             let source = id.sibling(text(&include["repository"]["name"]));
             let to = Some(text(&include["toPath"])).filter(|to| !to.is_empty());
             let to = inside(id, to.unwrap_or(&source.name))?;
-            artifact.include(
-                id,
-                included(&source),
-                &inside(id, text(&include["fromPath"]))?,
-                to,
-            )?;
+            let tree = included(&source);
+            artifact.include(id, tree, &inside(id, text(&include["fromPath"]))?, to)?;
         }
         if spec["layerSelector"]["operation"] != "copy" {
             artifact.rules = artifact.read_rules(id, text(&spec["ignore"]), limits)?;
@@ -228,13 +224,13 @@ impl Artifact {
 
     fn find_gaps(&mut self, id: &ObjectId, spec: &Json) -> Result<(), Failure> {
         let is_git = id.kind == SourceKind::GitRepository.as_str();
-        let no_submodules = match () {
-            () if !is_git || spec.is_null() => None,
-            () if items(&spec["sparseCheckout"]).next().is_some() => {
-                Some("a submodule, which Flux leaves out of a sparseCheckout")
-            }
-            () => (spec["recurseSubmodules"] != true)
-                .then_some("a submodule, which Flux leaves out without recurseSubmodules"),
+        let no_submodules = if !is_git || spec.is_null() {
+            None
+        } else if items(&spec["sparseCheckout"]).next().is_some() {
+            Some("a submodule, which Flux leaves out of a sparseCheckout")
+        } else {
+            (spec["recurseSubmodules"] != true)
+                .then_some("a submodule, which Flux leaves out without recurseSubmodules")
         };
         for (path, entry) in &self.checkout.listing()?.others {
             let on_disk = self.checkout.stand_in.directory.join(path);

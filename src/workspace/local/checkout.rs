@@ -40,7 +40,7 @@ impl FromStr for StandIn {
 
 impl StandIn {
     /// The more exactly the name fits the source, the higher the result.
-    pub fn fit(&self, id: &ObjectId) -> Option<u8> {
+    fn fit(&self, id: &ObjectId) -> Option<u8> {
         match self.name.split('/').collect::<Vec<_>>()[..] {
             [name] if name == id.name => Some(0),
             [kind, name] if kind == id.kind && name == id.name => Some(1),
@@ -84,6 +84,12 @@ impl Checkout {
         }
         let (replaced, unfetched_submodules, listing, taken) = Default::default();
         Ok(Self { stand_in, replaced, unfetched_submodules, listing, taken })
+    }
+
+    /// Of two whose names fit the source equally, the later is taken.
+    pub fn best_fit<'a>(all: &'a [Arc<Self>], source: &ObjectId) -> Option<&'a Arc<Self>> {
+        let fitting = all.iter().filter_map(|it| Some((it.stand_in.fit(source)?, it)));
+        fitting.max_by_key(|(fit, _)| *fit).map(|(_, checkout)| checkout)
     }
 
     /// The result is the same directory before some changes.

@@ -43,10 +43,10 @@ impl Rules {
             let lines = text.split('\n').map(|line| line.strip_suffix('\r').unwrap_or(line));
             lines.filter(|line| is_rule(line)).map(move |line| Rule::new(directory, line))
         });
-        let own: Vec<Rule> = own.collect();
-        let defaults = GIT_FILES.split(' ').chain(DEFAULTS.split(' ').filter(|_| own.is_empty()));
+        let has_own = own.clone().next().is_some();
+        let defaults = GIT_FILES.split(' ').chain(DEFAULTS.split(' ').filter(|_| !has_own));
         let defaults = defaults.filter(|_| has_defaults).map(|line| Rule::new("", line));
-        Self::Flux(Vec::from_iter(defaults).into_iter().chain(own).collect())
+        Self::Flux(defaults.chain(own).collect())
     }
 
     pub fn of_helm(text: &str) -> Self {

@@ -1,4 +1,4 @@
-//! This module reads Kubernetes objects from files, directories and standard input.
+//! Kubernetes objects are read from files, directories and standard input.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
@@ -12,8 +12,8 @@ use crate::files::{File, pattern};
 use crate::render::sops;
 use crate::render::template::Delimiters;
 use crate::values::{self, Limits, Node, Origin, Step, Surprises};
-use crate::workspace::disk::Earlier;
-use crate::workspace::{disk, parallel};
+use crate::workspace::disk::{self, Earlier};
+use crate::workspace::parallel;
 
 /// One stream may hold a whole cluster's objects, so it is allowed far more than a values file.
 pub const MAX_BYTES: u64 = 256 << 20;
@@ -192,19 +192,14 @@ impl Loader<'_> {
             }
             _ => return Ok(Vec::new()),
         };
-        let yaml = values::separate_json_values(&text);
+        let separated = values::separate_json_values(&text);
+        let yaml = separated.as_bytes();
         let documents = match self.surprises {
             Some(surprises) => {
                 let hook = &mut surprises.watch(&origin, is_inline_value);
-                values::parse_documents_with(
-                    yaml.as_bytes(),
-                    origin.clone(),
-                    true,
-                    TREE_LIMITS,
-                    hook,
-                )
+                values::parse_documents_with(yaml, origin.clone(), true, TREE_LIMITS, hook)
             }
-            None => values::parse_documents(yaml.as_bytes(), origin.clone(), true, TREE_LIMITS),
+            None => values::parse_documents(yaml, origin.clone(), true, TREE_LIMITS),
         };
         if !is_named && is_template_of_a_set(&text, documents.as_deref().ok()) {
             return Ok(Vec::new());

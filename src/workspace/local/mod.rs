@@ -23,9 +23,8 @@ use super::live::LiveCluster;
 use super::memo::Memo;
 use crate::api::rollout::RolloutPolicy;
 use crate::api::{Failure, ObjectId, Reason, ValueStack, flux, group_of, names};
-use crate::render::Access;
 use crate::render::set::Written;
-use crate::render::{Answer, Engine, Inputs, Need, Rendered, Step};
+use crate::render::{Access, Answer, Engine, Inputs, Need, Rendered, Source, Step};
 use crate::worker::trial;
 use artifact::Artifact;
 use index::Index;
@@ -117,14 +116,15 @@ impl Local {
             generated: Vec::new(),
             written: BTreeMap::new(),
         };
-        local.extend(manifests);
+        manifests.into_iter().for_each(|manifest| local.index.insert(manifest));
+        local.read_index();
         local.expand_sets()?;
         Ok(local)
     }
 
-    /// What was rendered without these objects is forgotten.
-    fn extend(&mut self, manifests: Vec<Manifest>) {
-        manifests.into_iter().for_each(|manifest| self.index.insert(manifest));
+    /// What was rendered from an earlier index is forgotten.
+    fn read_index(&mut self) {
+        self.stacks.clear();
         self.artifacts = Memo::default();
         self.consumers.clear();
         let group = group_of(flux::HELM_API_VERSION);
@@ -162,7 +162,7 @@ impl Local {
         self.index.get(names::GROUP, id).ok()?
     }
 
-    /// Gives the rollout policies of the manifests, and the cluster's others as far as they can be listed.
+    /// The policies of the manifests come first, then the cluster's others if they can be listed.
     pub fn policies(&self) -> Vec<Result<RolloutPolicy, Failure>> {
         let list =
             |it: &Arc<LiveCluster>| it.list(names::ROLLOUT_POLICY, "", &Default::default()).ok();
@@ -189,6 +189,13 @@ impl Local {
     /// The need is answered as for a stack in `namespace`.
     pub fn answer(&self, need: &Need, namespace: &str) -> Result<Answer, Failure> {
         self.answer_for(need, Reader { namespace, chain: &[], gated: true })
+    }
+
+    /// The result is `None` for a ConfigMap or Secret that is absent.
+    pub fn source(&self, id: &ObjectId) -> Result<Option<Source>, Failure> {
+        let need = Need::Source { id: id.clone(), patterns: Vec::new() };
+        let Answer::Sources(found) = self.answer(&need, &id.namespace)? else { return Ok(None) };
+        Ok(found.into_iter().next())
     }
 
     /// What a stack had read when it failed shows the line to blame.

@@ -14,7 +14,7 @@ impl Local {
     }
 
     /// There is no owner if several stacks name the output and nothing shows which came first.
-    pub(super) fn owner(&self, output: &ObjectId) -> Option<&Arc<ValueStack>> {
+    fn owner(&self, output: &ObjectId) -> Option<&Arc<ValueStack>> {
         let stacks = self.writers.get(output)?;
         if let [only] = stacks.as_slice() {
             return Some(only);
@@ -31,6 +31,11 @@ impl Local {
         by_annotation()
             .or_else(|| stacks.iter().find(has_published))
             .or_else(|| find(&self.earlier_owners.get(output)?.name))
+    }
+
+    /// The first stack that names the output stands in for an unknown owner.
+    pub(super) fn writer(&self, output: &ObjectId) -> Option<&Arc<ValueStack>> {
+        self.owner(output).or_else(|| self.writers.get(output)?.first())
     }
 
     pub(super) fn check_owner(&self, stack: &ValueStack) -> Result<(), Failure> {

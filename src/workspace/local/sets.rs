@@ -51,8 +51,7 @@ impl Local {
             }
             self.index = written.clone();
             round.made.values().for_each(|(_, manifest)| self.index.replace(manifest.clone()));
-            self.stacks.clear();
-            self.extend(Vec::new());
+            self.read_index();
             last = round;
         }
         let message = "sets keep making rows for one another; narrow their selectors";

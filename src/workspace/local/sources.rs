@@ -44,8 +44,7 @@ impl Local {
     }
 
     pub(super) fn checkout(&self, id: &ObjectId) -> Option<&Arc<Checkout>> {
-        let fitting = self.checkouts.iter().filter_map(|it| Some((it.stand_in.fit(id)?, it)));
-        fitting.max_by_key(|(fit, _)| *fit).map(|(_, checkout)| checkout)
+        Checkout::best_fit(&self.checkouts, id)
     }
 
     fn download(&self, id: &ObjectId, patterns: &[Pattern], home: &str) -> Result<Source, Failure> {

@@ -4,17 +4,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::roots::{KUSTOMIZE_API, Root};
-use super::sources::{EXTERNAL, GENERATOR, referred};
+use super::sources::{EXTERNAL, includes, referred};
 use super::tree::Tree;
 use super::unit::{Object, Unit};
-use super::{Repository, chart, field, invalid, items, text, variables};
+use super::{Repository, chart, field, invalid, items, variables};
 use crate::api::{Failure, ObjectId, Reason, names};
-use crate::values::Node;
+use crate::values::{Node, Origin};
 use crate::workspace::memo::Memo;
 use crate::workspace::parallel;
 
 const MOST_ROUNDS: usize = 64;
 pub(super) const RESOURCE_SET: &str = "ResourceSet";
+/// An object with one of these in its group or kind may lead to further Kustomizations.
+const LEADING_ON: [&str; 3] = [KUSTOMIZE_API, names::ARTIFACT_GENERATOR, RESOURCE_SET];
 
 pub struct Cluster<'a> {
     pub root: Root,
@@ -74,9 +76,7 @@ impl<'a> Cluster<'a> {
                 let may_hold = |id: &ObjectId| {
                     unit.may_declare(&id.kind) && unit.may_mention(&id.name, shared)
                 };
-                let leads_on = || {
-                    [KUSTOMIZE_API, GENERATOR, RESOURCE_SET].iter().any(|it| unit.may_declare(it))
-                };
+                let leads_on = || LEADING_ON.iter().any(|it| unit.may_declare(it));
                 !unit.is_built() && (is_wanted(unit) || leads_on() || missing.iter().any(may_hold))
             };
             let due = Vec::from_iter(self.units.values().filter(is_due));
@@ -112,15 +112,14 @@ impl<'a> Cluster<'a> {
     /// Something that is built refers to these objects, which are not.
     fn missing(&self) -> BTreeSet<ObjectId> {
         let mut ids = BTreeSet::new();
-        for Unit { id, spec, .. } in self.units.values().map(Arc::as_ref) {
-            ids.extend(field(spec, "sourceRef").map(|it| referred(it, &id.namespace)));
-            ids.extend(variables::sources(id, spec).map(|(id, _)| id));
+        for unit in self.units.values() {
+            ids.extend(unit.source());
+            ids.extend(variables::sources(&unit.id, &unit.spec).map(|(id, _)| id));
         }
         for Object { id, node, .. } in self.objects.values().map(Arc::as_ref) {
             let listed = items(node, "spec.sources").iter().chain(items(node, "spec.valuesFrom"));
             ids.extend(listed.map(|it| referred(it, &id.namespace)).chain(chart::source(id, node)));
-            let included = items(node, "spec.include").iter();
-            ids.extend(included.map(|it| id.sibling(text(it, "repository.name"))));
+            ids.extend(includes(id, node));
         }
         ids.retain(|id| !self.objects.contains_key(id) && !id.kind.is_empty());
         ids
@@ -166,7 +165,7 @@ impl<'a> Cluster<'a> {
     }
 
     /// These are the checkouts' names and the paths of all that kustomize would read.
-    pub fn files(&self) -> impl Iterator<Item = &crate::values::Origin> {
+    pub fn files(&self) -> impl Iterator<Item = &Origin> {
         let recipes = self.units.values().filter_map(|unit| unit.recipe.as_ref().ok());
         recipes.flat_map(|recipe| recipe.files.values()).flat_map(|blob| blob.origins())
     }

@@ -1,6 +1,7 @@
 //! Real kustomize builds a copy of the files that it needs. Equal copies are built once.
 
 use std::collections::BTreeMap;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::process::{Command, Output, Stdio};
 use std::sync::Arc;
@@ -65,9 +66,9 @@ fn ended(document: &str) -> String {
 }
 
 fn build(directory: &Directory) -> io::Result<Result<String, Failure>> {
-    let scratch = tempfile::Builder::new().prefix("valfold-").tempdir()?;
     // The copy may hold Secrets, and others may enter a temporary directory.
-    fs::set_permissions(&scratch, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+    let private = fs::Permissions::from_mode(0o700);
+    let scratch = tempfile::Builder::new().prefix("valfold-").permissions(private).tempdir()?;
     let root = scratch.path().canonicalize()?;
     directory.write(&root)?;
     let output = run(&root.join(&directory.root))?;

@@ -12,7 +12,7 @@ use super::replay::{self, Contribution};
 use super::tree::Blob;
 use super::unit::{Object, Unit, parse};
 use super::variables::{classify, is_encrypted};
-use super::{Cluster, UNKNOWN, field, items, text};
+use super::{Cluster, UNKNOWN, field};
 use crate::api::{ObjectId, names};
 use crate::files::File;
 use crate::render::envsubst;
@@ -106,10 +106,9 @@ impl<'a> Tracer<'a> {
         let find = || {
             // The patches of a Kustomization were written where that was. Most only set how Flux
             // works, and are not worth building its parent again.
-            let patches = items(&unit.spec, "patches").iter().map(|it| text(it, "patch"));
-            let has_patches = patches
-                .flat_map(|it| it.split(|c: char| !c.is_alphanumeric()))
-                .any(|word| HOLDERS.contains(&word));
+            let mut words =
+                unit.inline_patches().flat_map(|it| it.split(|c: char| !c.is_alphanumeric()));
+            let has_patches = words.any(|word| HOLDERS.contains(&word));
             let own = self.cluster.object(&unit.id).filter(|_| has_patches && !is_waiting);
             let own = own.map(|it| self.trace_within(it, &[waiting, &[&unit.id]].concat()).node);
             let spec = own.as_ref().and_then(|own| own.get("spec")).unwrap_or(&unit.spec);

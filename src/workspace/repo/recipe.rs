@@ -128,7 +128,7 @@ impl Recipe {
     }
 }
 
-fn parse_patches(text: &str) -> Option<Vec<Node>> {
+pub fn parse_patches(text: &str) -> Option<Vec<Node>> {
     values::parse_documents(text.as_bytes(), UNKNOWN.clone(), false, TREE_LIMITS).ok()
 }
 
@@ -140,8 +140,7 @@ fn shapes_releases(object: &Node) -> bool {
 }
 
 pub fn kustomization_in(tree: &Tree, directory: &str) -> Option<String> {
-    let paths = FILE_NAMES.into_iter().filter_map(|name| join(directory, name));
-    paths.into_iter().find(|path| tree.get(path).is_some())
+    FILE_NAMES.iter().filter_map(|name| join(directory, name)).find(|path| tree.get(path).is_some())
 }
 
 pub fn set(map: &mut Node, key: &str, node: Node) {
@@ -167,11 +166,8 @@ fn add_spec(root: &mut Node, spec: &Node, exists: impl Fn(&str) -> bool) {
         !is_set(spec, "ignoreMissingComponents") || component.as_str().is_some_and(&exists)
     };
     let components = items(spec, "components").iter().filter(is_kept);
-    set_list(
-        root,
-        "components",
-        items(root, "components").iter().chain(components).cloned().collect(),
-    );
+    let components = items(root, "components").iter().chain(components).cloned().collect();
+    set_list(root, "components", components);
     set_list(root, "patches", [items(root, "patches"), items(spec, "patches")].concat());
     let mut images = items(root, "images").to_vec();
     for image in items(spec, "images") {

@@ -4,6 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::Deserialize;
+use serde_json::json;
 
 use super::origins::{Tracer, Variable};
 use super::stacks::Stacks;
@@ -13,7 +14,7 @@ use super::{Chart, Cluster, UNKNOWN, absent, field, invalid};
 use crate::api::flux::{ReleaseSpec, ValuesReference};
 use crate::api::{Failure, ObjectId, Reason, names};
 use crate::render::schema::release;
-use crate::render::{Answer, Need};
+use crate::render::sops;
 use crate::values::{self, Node, Origin, Value};
 
 const SKIP: &str = "go on without it with --missing skip";
@@ -131,8 +132,8 @@ impl<'a> Releases<'a> {
         if inline.as_map().is_none() {
             return Err(invalid(format!("spec.values is {}; write a map", inline.kind())));
         }
-        let references = serde_json::json!({"valuesFrom": field(node, "spec.valuesFrom").map_or(serde_json::json!([]), Node::to_json)});
-        let spec = ReleaseSpec::deserialize(references)
+        let references = field(node, "spec.valuesFrom").map_or(json!([]), Node::to_json);
+        let spec = ReleaseSpec::deserialize(json!({"valuesFrom": references}))
             .map_err(|error| invalid(format!("spec.valuesFrom: {error}")))?;
 
         let (mut values, mut states, mut left_out) =
@@ -174,7 +175,7 @@ impl<'a> Releases<'a> {
             self.allow(true, || format!("{gap}; pass --var {name}=VALUE, or {SKIP}"))?;
             left_out.entry(gap).or_default().ciphertexts.extend(self.ciphertext_of(object, &name));
         }
-        if crate::render::sops::is_encrypted(node) {
+        if sops::is_encrypted(node) {
             let gap = format!("{id} has encrypted values");
             self.allow(true, || format!("{gap}; decrypt its file, or {SKIP}"))?;
             left_out.insert(gap, LeftOut::default());
@@ -241,15 +242,9 @@ impl<'a> Releases<'a> {
             (Some(_), None, _) => None,
             // Only a generated credential is left, for which a placeholder stands.
             (None, None, Some(Stacks { local, .. })) => {
-                let need = Need::Source { id: id.clone(), patterns: Vec::new() };
-                let Answer::Sources(found) = local.answer(&need, &id.namespace)? else {
-                    return Ok(Input::Absent);
-                };
-                let Some(source) = found.first() else { return Ok(Input::Absent) };
-                source
-                    .files
-                    .get(key)
-                    .map(|file| string(&String::from_utf8_lossy(&file.bytes), true))
+                let Some(source) = local.source(id)? else { return Ok(Input::Absent) };
+                let file = source.files.get(key);
+                file.map(|file| string(&String::from_utf8_lossy(&file.bytes), true))
             }
             (None, None, None) => return Ok(Input::Absent),
         };

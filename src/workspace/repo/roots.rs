@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::origins::pin;
-use super::recipe::{Recipe, set};
+use super::recipe::{Recipe, parse_patches, set};
 use super::replay::Contribution;
 use super::sources::{EXTERNAL, address, referred};
 use super::tree::{Tree, join};
@@ -72,8 +72,7 @@ impl Root {
         set(&mut object, "spec", root.spec.clone());
         let patches = items(instance, "kustomize.patches").iter();
         for patch in patches.filter(|it| text(it, "target.kind") == names::KUSTOMIZATION) {
-            let text = text(patch, "patch").as_bytes();
-            for patch in values::parse_documents(text, UNKNOWN.clone(), false, TREE_LIMITS).ok()? {
+            for patch in parse_patches(text(patch, "patch"))? {
                 match patch.as_list() {
                     Some(_) => Contribution::JsonPatch(patch).apply(&mut object),
                     None => Contribution::MergePatch(patch).apply(&mut object),

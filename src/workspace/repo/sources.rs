@@ -4,12 +4,11 @@ use std::sync::Arc;
 
 use super::tree::Tree;
 use super::{Cluster, Repository, absent, field, generator, invalid, items, text};
-use crate::api::{Failure, ObjectId};
+use crate::api::{Failure, ObjectId, names};
 use crate::values::Node;
 use crate::workspace::local::Checkout;
 use crate::workspace::local::artifact::Artifact;
 
-pub const GENERATOR: &str = "ArtifactGenerator";
 pub const EXTERNAL: &str = "ExternalArtifact";
 /// Sources are made of one another through `include` and ArtifactGenerators.
 const DEEPEST: usize = 8;
@@ -35,6 +34,11 @@ pub fn without_user(url: &str) -> String {
 pub fn referred(reference: &Node, home: &str) -> ObjectId {
     let namespace = Some(text(reference, "namespace")).filter(|name| !name.is_empty());
     ObjectId::new(text(reference, "kind"), namespace.unwrap_or(home), text(reference, "name"))
+}
+
+/// A GitRepository takes files from these others.
+pub fn includes(id: &ObjectId, source: &Node) -> impl Iterator<Item = ObjectId> {
+    items(source, "spec.include").iter().map(|it| id.sibling(text(it, "repository.name")))
 }
 
 /// The result is `None` for a repository's usual main branch.
@@ -96,8 +100,7 @@ impl Cluster<'_> {
             return self.generated(id, depth).unwrap_or_else(|| Err(absent(missing)));
         };
         let spec = object.and_then(|it| it.get("spec")).map(Node::to_json).unwrap_or_default();
-        let included = object.into_iter().flat_map(|it| items(it, "spec.include"));
-        let included = included.map(|it| id.sibling(text(it, "repository.name")));
+        let included = object.into_iter().flat_map(|it| includes(id, it));
         let included = included.map(|other| (other.clone(), self.tree_within(&other, depth + 1)));
         self.repository.tree_of(checkout, id, &spec, included.collect())
     }
@@ -106,7 +109,6 @@ impl Cluster<'_> {
     /// stand in for another branch or tag of its repository.
     fn checkout(&self, id: &ObjectId, object: Option<&Node>) -> Option<&Arc<Checkout>> {
         let Repository { stand_ins, checkouts, .. } = self.repository;
-        let named = stand_ins.iter().filter_map(|it| Some((it.stand_in.fit(id)?, it)));
         let url = |source: &Node| field(source, "spec.url")?.as_str().map(address);
         let (own, synced_id) = (object.and_then(url), self.synced_source());
         let synced = self.object(&synced_id).map(|it| &it.node);
@@ -116,28 +118,29 @@ impl Cluster<'_> {
             || (has_remote(urls) || own.is_some() && own == synced.and_then(url))
                 && revision(object) == revision(synced);
         let by_url = further.iter().find(|(_, urls)| has_remote(urls)).map(|(it, _)| it);
-        let named = named.max_by_key(|(fit, _)| *fit).map(|(_, checkout)| checkout);
-        named.or(is_synced.then_some(first)).or(by_url)
+        Checkout::best_fit(stand_ins, id).or(is_synced.then_some(first)).or(by_url)
     }
 
     /// The result is `None` if no ArtifactGenerator makes this source.
     fn generated(&self, id: &ObjectId, depth: usize) -> Option<Result<Arc<Tree>, Failure>> {
-        self.of_kind(GENERATOR).filter(|_| id.kind == EXTERNAL).find_map(|generator| {
-            let source = |alias: &str| {
-                let mut sources = items(&generator.node, "spec.sources").iter();
-                let source = sources.find(|it| text(it, "alias") == alias);
-                let source =
-                    source.ok_or_else(|| invalid(format!("no source is named {alias}")))?;
-                self.tree_within(&referred(source, &generator.id.namespace), depth + 1)
-            };
-            let copies = generator::copies(generator, id, &source).transpose()?;
-            let tree = copies.and_then(|copies| {
-                let trees = Vec::from_iter(copies.iter().map(|copy| Arc::as_ptr(&copy.source)));
-                let key = format!("{trees:?} {id} {}", generator.node.to_json());
-                self.repository.trees.get(&key, || generator::run(&copies).map(Arc::new))
-            });
-            Some(tree.map_err(|failure| failure.at(&generator.id)))
-        })
+        self.of_kind(names::ARTIFACT_GENERATOR).filter(|_| id.kind == EXTERNAL).find_map(
+            |generator| {
+                let source = |alias: &str| {
+                    let mut sources = items(&generator.node, "spec.sources").iter();
+                    let source = sources.find(|it| text(it, "alias") == alias);
+                    let source =
+                        source.ok_or_else(|| invalid(format!("no source is named {alias}")))?;
+                    self.tree_within(&referred(source, &generator.id.namespace), depth + 1)
+                };
+                let copies = generator::copies(generator, id, &source).transpose()?;
+                let tree = copies.and_then(|copies| {
+                    let trees = Vec::from_iter(copies.iter().map(|copy| Arc::as_ptr(&copy.source)));
+                    let key = format!("{trees:?} {id} {}", generator.node.to_json());
+                    self.repository.trees.get(&key, || generator::run(&copies).map(Arc::new))
+                });
+                Some(tree.map_err(|failure| failure.at(&generator.id)))
+            },
+        )
     }
 }
 

@@ -7,13 +7,13 @@ use regex::Regex;
 use serde_json::json;
 
 use super::origins::{Variable, pin};
-use super::sources::referred;
+use super::sources::{EXTERNAL, referred};
 use super::unit::{Object, Unit};
 use super::{Cluster, Releases, entries, field, items, text};
 use crate::api::{Failure, ObjectId, Position, SourceKind, flux, names};
 use crate::render::set::marks;
 use crate::render::{Access, Rendered, sops};
-use crate::values::{Indexes, Node, Origin, Path};
+use crate::values::{Indexes, Node, Origin, Path, Value};
 use crate::workspace::local::manifests::TREE_LIMITS;
 use crate::workspace::local::{Local, Manifest};
 
@@ -30,67 +30,28 @@ pub struct Stacks {
 
 impl Stacks {
     pub fn of(cluster: &Cluster) -> Result<Self, Failure> {
-        let (mut manifests, mut gaps, mut artifacts) =
-            (Vec::new(), BTreeSet::new(), BTreeMap::new());
+        let (mut manifests, mut gaps) = (Vec::new(), BTreeSet::new());
         let mut sources = BTreeSet::from([cluster.synced_source()]);
         for unit in cluster.units.values() {
-            sources
-                .extend(field(&unit.spec, "sourceRef").map(|it| referred(it, &unit.id.namespace)));
-            for Object { id, node, .. } in unit.objects().iter().map(Arc::as_ref) {
-                sources.extend(SourceKind::is_flux(&id.kind).then(|| id.clone()));
-                let made =
-                    items(node, "spec.artifacts").iter().filter_map(|it| it.get("name")?.as_str());
-                sources.extend(
-                    made.map(|name| ObjectId::new(super::sources::EXTERNAL, &id.namespace, name)),
-                );
-                let layers = items(node, "spec.layers").iter().filter_map(|it| it.get("sourceRef"));
-                sources.extend(
-                    layers
-                        .map(|it| referred(it, &id.namespace))
-                        .filter(|it| SourceKind::is_flux(&it.kind)),
-                );
-                let mut object = node.to_json();
-                for key in ["labels", "annotations"] {
-                    let common = entries(&unit.spec, &format!("commonMetadata.{key}"));
-                    let own = object["metadata"][key].as_object().cloned().unwrap_or_default();
-                    let common = common.map(|(name, value)| (name.to_owned(), value.to_json()));
-                    object["metadata"][key] = own.into_iter().chain(common).collect();
-                }
-                object["metadata"]["labels"][flux::KUSTOMIZATION_NAME] = json!(unit.id.name);
-                object["metadata"]["labels"][flux::KUSTOMIZATION_NAMESPACE] =
-                    json!(unit.id.namespace);
-                let schema =
-                    field(node, "spec.schema.sourceRef").map(|it| referred(it, &id.namespace));
-                let is_absent =
-                    |it: &ObjectId| SourceKind::is_flux(&it.kind) && cluster.tree(it).is_err();
-                if let Some(source) =
-                    schema.filter(|it| id.kind == names::VALUE_STACK && is_absent(it))
-                {
+            sources.extend(unit.source());
+            for object in unit.objects() {
+                sources.extend(flux_sources(object));
+                let mut manifest = as_applied(object, unit)?;
+                if let Some(source) = absent_schema(object, cluster) {
                     gaps.insert(format!(
                         "{source} has no checkout, so no stack is checked against its schema"
                     ));
-                    object["spec"]["schema"].take();
+                    manifest.object["spec"]["schema"].take();
                 }
-                let origin = Arc::new(Origin { source: id.to_string(), file: String::new() });
-                let mut manifest = Manifest::new(object, "default", origin, 0)?;
-                manifest.is_encrypted = sops::is_encrypted(node);
                 manifests.push(manifest);
             }
         }
-        artifacts.extend(sources.into_iter().filter_map(|id| {
-            let artifact = cluster.tree(&id).ok()?.artifact.clone();
-            Some((id, artifact))
-        }));
-        let options = cluster.repository.options();
+        let artifact = |id: &ObjectId| Some((id.clone(), cluster.tree(id).ok()?.artifact.clone()));
+        let artifacts = sources.iter().filter_map(artifact).collect();
         let (checkouts, access) = (cluster.repository.stand_ins.clone(), cluster.access());
-        let mut local = Local::with_artifacts(
-            manifests,
-            checkouts,
-            artifacts,
-            None,
-            access,
-            options.engine.clone(),
-        )?;
+        let engine = cluster.repository.options().engine.clone();
+        let mut local =
+            Local::with_artifacts(manifests, checkouts, artifacts, None, access, engine)?;
         local.appliers =
             cluster.units.values().filter_map(|it| Some((it.id.clone(), applier(it)?))).collect();
         let writer = |id: &ObjectId| Some((local.stack(id).ok()?.output_id(), id.clone()));
@@ -110,13 +71,43 @@ impl Stacks {
     }
 }
 
+/// The object is one of these sources, makes them or has layers from them.
+fn flux_sources(Object { id, node, .. }: &Object) -> impl Iterator<Item = ObjectId> {
+    let made = items(node, "spec.artifacts").iter().filter_map(|it| it.get("name")?.as_str());
+    let made = made.map(|name| ObjectId::new(EXTERNAL, &id.namespace, name));
+    let layers = items(node, "spec.layers").iter().filter_map(|it| it.get("sourceRef"));
+    let named = layers.map(|it| referred(it, &id.namespace)).chain([id.clone()]);
+    named.filter(|it| SourceKind::is_flux(&it.kind)).chain(made)
+}
+
+/// A stack takes its schema from this source, which has no checkout.
+fn absent_schema(Object { id, node, .. }: &Object, cluster: &Cluster) -> Option<ObjectId> {
+    let source = referred(field(node, "spec.schema.sourceRef")?, &id.namespace);
+    let reads_flux = id.kind == names::VALUE_STACK && SourceKind::is_flux(&source.kind);
+    (reads_flux && cluster.tree(&source).is_err()).then_some(source)
+}
+
+/// kustomize-controller adds `commonMetadata` and its own labels.
+fn as_applied(Object { id, node, .. }: &Object, unit: &Unit) -> Result<Manifest, Failure> {
+    let mut object = node.to_json();
+    for key in ["labels", "annotations"] {
+        let common = entries(&unit.spec, &format!("commonMetadata.{key}"));
+        let own = object["metadata"][key].as_object().cloned().unwrap_or_default();
+        let common = common.map(|(name, value)| (name.to_owned(), value.to_json()));
+        object["metadata"][key] = own.into_iter().chain(common).collect();
+    }
+    object["metadata"]["labels"][flux::KUSTOMIZATION_NAME] = json!(unit.id.name);
+    object["metadata"]["labels"][flux::KUSTOMIZATION_NAMESPACE] = json!(unit.id.namespace);
+    let origin = Arc::new(Origin { source: id.to_string(), file: String::new() });
+    let mut manifest = Manifest::new(object, "default", origin, 0)?;
+    manifest.is_encrypted = sops::is_encrypted(node);
+    Ok(manifest)
+}
+
 /// The variables that no object holds are its own, as if it had those of `--var` in its spec.
 fn applier(unit: &Unit) -> Option<flux::Applier> {
-    let own = unit
-        .variables
-        .known
-        .iter()
-        .filter(|(_, it)| it.object.as_ref().is_none_or(|id| *id == unit.id));
+    let known = unit.variables.known.iter();
+    let own = known.filter(|(_, it)| it.object.as_ref().is_none_or(|id| *id == unit.id));
     let from = items(&unit.spec, "postBuild.substituteFrom").iter().map(Node::to_json);
     let post_build = json!({
         "substitute": BTreeMap::from_iter(own.map(|(name, it)| (name, &it.value))),
@@ -136,9 +127,8 @@ impl Cluster<'_> {
         let arguments = containers.flat_map(|it| items(it, "args")).filter_map(Node::as_str);
         let lists = arguments.filter_map(|it| it.strip_prefix("--shared-source-namespaces="));
         let mut access = self.repository.options().access.clone();
-        access
-            .shared_source_namespaces
-            .extend(lists.flat_map(|it| it.split(',')).map(str::to_owned));
+        let namespaces = lists.flat_map(|it| it.split(',')).map(str::to_owned);
+        access.shared_source_namespaces.extend(namespaces);
         access
     }
 }
@@ -219,12 +209,11 @@ impl Releases<'_> {
         }
         let moved = node.map_children(|it| self.relocate_from(it, origin, text, home, variables));
         let Some(text) = text else { return moved };
-        let place = self.tracer.inside(&node.with_value(crate::values::Value::Null), text);
+        let place = self.tracer.inside(&node.with_value(Value::Null), text);
         let moved = Node { origin: place.origin, line: place.line, ..moved };
         let line = variables.filter(|_| !node.secret).zip(self.tracer.line(&moved));
-        line.map_or(moved.clone(), |(variables, line)| {
-            self.with_variables(&moved, &line, variables)
-        })
+        let Some((variables, line)) = line else { return moved };
+        self.with_variables(&moved, &line, variables)
     }
 
     /// The node gets the variables that the expressions in `template` name.

@@ -64,10 +64,8 @@ impl Object {
                 let decoded = (is_base64 && !is_encrypted(value))
                     .then(|| BASE64_STANDARD.decode(value.replace(['\r', '\n'], "")).ok())
                     .flatten();
-                (
-                    key,
-                    String::from_utf8_lossy(decoded.as_deref().unwrap_or(value.as_bytes())).into(),
-                )
+                let bytes = decoded.as_deref().unwrap_or(value.as_bytes());
+                (key, String::from_utf8_lossy(bytes).into())
             })
         })
     }
@@ -101,10 +99,19 @@ impl Unit {
         Arc::new(Self { id: id.clone(), spec: spec.clone(), tree, recipe, variables, text, built })
     }
 
+    pub fn source(&self) -> Option<ObjectId> {
+        field(&self.spec, "sourceRef").map(|it| referred(it, &self.id.namespace))
+    }
+
+    /// These are the texts of `spec.patches`.
+    pub fn inline_patches(&self) -> impl Iterator<Item = &str> {
+        items(&self.spec, "patches").iter().map(|it| text(it, "patch"))
+    }
+
     /// A Kustomization that applies to another cluster has no recipe of its own, but reads files too.
     pub fn recipe_anywhere(&self, cluster: &Cluster) -> Option<Arc<Recipe>> {
         self.recipe.clone().ok().or_else(|| {
-            let tree = cluster.tree(&referred(field(&self.spec, "sourceRef")?, &self.id.namespace));
+            let tree = cluster.tree(&self.source()?);
             Recipe::new(tree.as_ref().ok()?, &self.spec).ok().map(Arc::new)
         })
     }
@@ -134,8 +141,8 @@ impl Unit {
     pub fn may_mention(&self, name: &str, shared: &Shared) -> bool {
         let Ok(recipe) = &self.recipe else { return false };
         let gather = || {
-            let patches = items(&self.spec, "patches").iter().map(|it| text(it, "patch"));
-            let all = Vec::from_iter(recipe.files.values().map(|it| it.text()).chain(patches));
+            let files = recipe.files.values().map(|it| it.text());
+            let all = Vec::from_iter(files.chain(self.inline_patches()));
             let lines = all.iter().flat_map(|it| it.lines()).filter(|line| line.contains("${"));
             let filled = lines.filter_map(|line| self.variables.fill(line, &shared.concealer).ok());
             filled.fold(all.join("\n"), |all, (line, _)| all + "\n" + &line)
@@ -152,10 +159,9 @@ impl Unit {
     /// A chart's `valuesFiles` may be any files of its source, which kustomize does not read.
     pub fn may_name_values_files(&self) -> bool {
         let files = self.recipe.iter().flat_map(|recipe| recipe.files.values());
-        let patches = items(&self.spec, "patches").iter().map(|it| text(it, "patch"));
         // The definitions of Flux's own kinds have the word too.
         let names = |it: &str| it.contains("valuesFiles") && !it.contains("openAPIV3Schema");
-        files.map(|it| it.text()).chain(patches).any(names)
+        files.map(|it| it.text()).chain(self.inline_patches()).any(names)
     }
 
     pub fn is_built(&self) -> bool {
@@ -195,7 +201,7 @@ impl Unit {
         });
     }
 
-    /// Whether Flux fills variables into the object.
+    /// If this holds, Flux fills variables into the object.
     pub fn substitutes(&self, object: &Node) -> bool {
         let marks = ["metadata.labels", "metadata.annotations"];
         let mut marks = marks.iter().flat_map(|path| entries(object, path));
@@ -211,7 +217,7 @@ impl Unit {
     ) -> Result<Arc<Object>, Failure> {
         let object = Object::new(parse(document)?, &self.id, index, BTreeSet::new());
         if !self.substitutes(&object.node) || !document.contains('$') {
-            return Ok(object.clone());
+            return Ok(object);
         }
         let filled = self.variables.fill(document, &shared.concealer);
         let (filled, unset) = filled.map_err(|error| invalid(error.to_string()).at(&object.id))?;
