@@ -73,13 +73,15 @@ spec:
                 ipAddresses:
                   description: "The IP addresses that it is valid for."
                   items:
+                    anyOf:
+                      - format: ipv4
+                      - format: ipv6
                     maxLength: 45
+                    not:
+                      pattern: "(^|[.:])0[0-9]+\\.|\\.0[0-9]+$"
                     type: string
                   maxItems: 256
                   type: array
-                  x-kubernetes-validations:
-                    - message: "each of ipAddresses must be an IPv4 or IPv6 address"
-                      rule: "self.all(address, isIP(address))"
                 isCA:
                   default: false
                   description: "Whether it may sign other certificates."

@@ -40,11 +40,13 @@ pub struct CertificateSpec {
     #[schemars(inner(regex(pattern = NAME_PATTERN.replacen('^', r"^(\*\.)?", 1))))]
     pub dns_names: Vec<String>,
     /// The IP addresses that it is valid for.
-    #[schemars(with = "Vec<String>", length(max = MOST_NAMES), inner(length(max = 45)))]
-    #[schemars(extend("x-kubernetes-validations" = [{
-        "rule": "self.all(address, isIP(address))",
-        "message": "each of ipAddresses must be an IPv4 or IPv6 address",
-    }]))]
+    // Kubernetes 1.30 lacks CEL's `isIP`. Its formats allow leading zeros, which `IpAddr` does not.
+    #[schemars(with = "Vec<String>", length(max = MOST_NAMES), extend("items" = {
+        "type": "string",
+        "maxLength": 45,
+        "anyOf": [{"format": "ipv4"}, {"format": "ipv6"}],
+        "not": {"pattern": r"(^|[.:])0[0-9]+\.|\.0[0-9]+$"},
+    }))]
     pub ip_addresses: Vec<IpAddr>,
     /// Whether it may sign other certificates.
     #[serde(rename = "isCA")]

@@ -2,7 +2,7 @@
 
 use super::*;
 
-const REFUSED: [(&str, &str, &str); 17] = [
+const REFUSED: [(&str, &str, &str); 18] = [
     (PASSWORD, "length: 15", "length"),
     (PASSWORD, "length: 100000", "length"),
     (PASSWORD, "characters: '0123456789'", "characters"),
@@ -19,6 +19,7 @@ const REFUSED: [(&str, &str, &str); 17] = [
     (CERTIFICATE, "renewBefore: 0s", "renewBefore"),
     (CERTIFICATE, "dnsNames: ['a b']", "dnsNames"),
     (CERTIFICATE, "ipAddresses: [1.2.3.256]", "ipAddresses"),
+    (CERTIFICATE, "ipAddresses: [1.2.3.04]", "ipAddresses"),
     (CERTIFICATE, "issuerRef: {name: ''}", "issuerRef"),
 ];
 
