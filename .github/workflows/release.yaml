@@ -1,5 +1,5 @@
-# On a version tag: test, push the image to the repository's own registry, and attach the binary
-# and the install manifest to a release.
+# On a version tag: test, build for each platform, push to the owner's registry with hack/release, and
+# attach the CLI archives, the install manifest and the Flux plugin's manifest to a release.
 name: release
 
 on:
@@ -13,7 +13,7 @@ jobs:
   test:
     runs-on: ubuntu-24.04
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
       - name: Check that the tag is the package's version
@@ -29,8 +29,43 @@ jobs:
           .ci/run
           hack/install-check --debug --build-dir target
 
+  build:
+    strategy:
+      matrix:
+        include:
+          # The Dockerfile's base keeps the glibc that the CLI needs at 2.36.
+          - {platform: linux-amd64, runner: ubuntu-24.04, container: "rust:1.100-bookworm"}
+          - {platform: linux-arm64, runner: ubuntu-24.04-arm, container: "rust:1.100-bookworm"}
+          - {platform: darwin-amd64, runner: macos-15-intel}
+          - {platform: darwin-arm64, runner: macos-15}
+    runs-on: ${{ matrix.runner }}
+    container: ${{ matrix.container }}
+    env:
+      PLATFORM: ${{ matrix.platform }}
+    steps:
+      - uses: actions/checkout@v7
+        with:
+          persist-credentials: false
+      - name: Install Rust
+        if: runner.os == 'macOS'
+        run: rustup default 1.100
+      - name: Build the binary and its archive
+        run: |
+          cargo build --profile dist --locked --bin valfold
+          target/dist/valfold merge examples/main-job/platform/podinfo/values.yaml
+          mkdir -p built/assets
+          tar -czf "built/assets/valfold-$PLATFORM.tar.gz" LICENSE -C target/dist valfold
+      - name: Assemble the image
+        if: runner.os == 'Linux'
+        run: hack/image --binary target/dist/valfold --save "built/$PLATFORM.tar"
+      - uses: actions/upload-artifact@v7
+        with:
+          name: ${{ matrix.platform }}
+          path: built
+          retention-days: 1
+
   release:
-    needs: test
+    needs: [test, build]
     runs-on: ubuntu-24.04
     permissions:
       contents: write
@@ -38,23 +73,25 @@ jobs:
     env:
       GH_TOKEN: ${{ github.token }}
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           persist-credentials: false
-      - name: Build and push the image
+      - uses: actions/download-artifact@v8
+        with:
+          path: built
+          merge-multiple: true
+      - name: Push the image, the manifests and the chart
         run: |
-          image=ghcr.io/${GITHUB_REPOSITORY,,}:$GITHUB_REF_NAME
-          echo "IMAGE=$image" >>"$GITHUB_ENV"
-          docker build --tag "$image" --label "org.opencontainers.image.source=$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" .
-          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
-          docker push "$image"
-      - name: Collect the binary and the manifest
-        run: |
-          mkdir dist
-          docker cp "$(docker create "$IMAGE"):/usr/local/bin/valfold" .
-          tar --create --gzip --file dist/valfold-linux-amd64.tar.gz valfold LICENSE
-          (cd config/default && kustomize edit set image "valfold=$IMAGE")
-          kustomize build config/default >dist/install.yaml
-          (cd dist && sha256sum valfold-linux-amd64.tar.gz install.yaml >checksums.txt)
+          PATH=$PATH:$CONDA/bin
+          # shellcheck source=/dev/null
+          VALFOLD_TOOLS="crane flux helm kustomize" . hack/tools
+          registry=ghcr.io/${GITHUB_REPOSITORY_OWNER,,}
+          crane auth login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          hack/release --image built/linux-amd64.tar --image built/linux-arm64.tar "$registry"
+          mkdir pushed
+          flux pull artifact "oci://$registry/valfold-manifests:${GITHUB_REF_NAME#v}" --output pushed
+          kustomize build pushed/config/default >built/assets/install.yaml
       - name: Publish the release
-        run: gh release create "$GITHUB_REF_NAME" dist/* --verify-tag --generate-notes
+        run: |
+          hack/release-assets "$GITHUB_SERVER_URL/$GITHUB_REPOSITORY" "$GITHUB_REF_NAME" built/assets
+          gh release create "$GITHUB_REF_NAME" built/assets/* --verify-tag --generate-notes

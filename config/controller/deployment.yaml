@@ -30,7 +30,7 @@ spec:
           type: RuntimeDefault
       containers:
         - name: manager
-          # A placeholder: build and push your own, and name it under `images:` in your overlay.
+          # hack/release puts the pushed image here. From a checkout, name yours under `images:` in an overlay.
           image: valfold
           args:
             - controller

@@ -18,7 +18,7 @@ webhooks:
         operations: [CREATE, UPDATE]
     matchConditions:
       - name: applied-by-flux-or-a-set
-        expression: >-
+        expression: |-
           request.?options.?fieldManager.orValue('') in ['kustomize-controller', 'valfold-set', 'valfold-probe']
   - name: kustomizations.valfold.dev
     admissionReviewVersions: [v1]
@@ -35,7 +35,7 @@ webhooks:
     matchConditions:
       # The new object has not been validated yet, so any of its fields may have any type.
       - name: health-checks-begin
-        expression: >-
+        expression: |-
           [oldObject, object].map(it,
             has(it.status) && type(it.status) == map &&
             has(it.status.conditions) && type(it.status.conditions) == list &&
@@ -58,7 +58,7 @@ webhooks:
         operations: [UPDATE]
     matchConditions:
       - name: a-new-artifact-or-a-dry-run-of-an-edit
-        expression: >-
+        expression: |-
           request.?dryRun.orValue(false)
             ? request.?options.?fieldManager.orValue('') == 'kustomize-controller' && object.spec != oldObject.spec
             : object.?status.?artifact.?digest.orValue('') != oldObject.?status.?artifact.?digest.orValue('')

@@ -25,6 +25,8 @@ pub struct Options {
     /// Leaves out `crds/` and `config/rbac/`.
     pub without_valfold: bool,
     pub audit: Audit,
+    /// Runs the oldest API server that valfold supports.
+    pub oldest: bool,
     pub api_server_arguments: Vec<String>,
 }
 
@@ -53,7 +55,8 @@ impl Cluster {
         let folder = Scratch::with(&[]);
         let arguments =
             [options.audit.api_server_arguments(&folder), options.api_server_arguments].concat();
-        let plane = ControlPlane::start(&folder, &arguments);
+        let program = if options.oldest { "kube-apiserver-1.30" } else { "kube-apiserver" };
+        let plane = ControlPlane::start(&folder, program, &arguments);
         let cluster = Self(Arc::new(Parts {
             kubeconfig: folder.write(
                 "kubeconfig",

@@ -12,6 +12,7 @@ pub struct ControlPlane {
     pub certificate: String,
     pub admin_token: String,
     pub admin: Api,
+    program: &'static str,
     arguments: Vec<String>,
     log: String,
     api_server: Mutex<Option<Process>>,
@@ -20,7 +21,7 @@ pub struct ControlPlane {
 
 impl ControlPlane {
     /// Starts both with their data in `folder`, and waits until they serve.
-    pub fn start(folder: &Scratch, extra_arguments: &[String]) -> Self {
+    pub fn start(folder: &Scratch, program: &'static str, extra_arguments: &[String]) -> Self {
         let (etcd, etcd_url) = start_etcd(folder);
         let serving = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
         let signing = rcgen::KeyPair::generate().unwrap();
@@ -63,6 +64,7 @@ impl ControlPlane {
             certificate,
             admin_token,
             admin,
+            program,
             arguments,
             log,
             api_server: Mutex::new(None),
@@ -79,7 +81,7 @@ impl ControlPlane {
     pub fn start_api_server(&self) {
         // Collecting less often trades memory for the CPU that small machines lack.
         let process = Process::spawn(
-            tool("kube-apiserver").args(&self.arguments).env("GOGC", "300"),
+            tool(self.program).args(&self.arguments).env("GOGC", "300"),
             self.log.as_ref(),
         );
         until("kube-apiserver to be ready", || {
@@ -91,7 +93,7 @@ impl ControlPlane {
     }
 }
 
-const FIXED_ARGUMENTS: [&str; 8] = [
+const FIXED_ARGUMENTS: [&str; 9] = [
     "--bind-address=127.0.0.1",
     "--advertise-address=127.0.0.1",
     "--endpoint-reconciler-type=none",
@@ -100,6 +102,8 @@ const FIXED_ARGUMENTS: [&str; 8] = [
     "--authorization-mode=RBAC",
     // No controller manager makes each namespace's default account, without which Pods are refused.
     "--disable-admission-plugins=ServiceAccount",
+    // A webhook's Service has no endpoints here, so nothing is dialled. Its cluster IP would be.
+    "--enable-aggregator-routing=true",
     "--profiling=false",
 ];
 

@@ -3,6 +3,10 @@ kind: PodMonitor
 metadata:
   name: valfold
   namespace: flux-system
+  labels:
+    # kube-prometheus-stack selects by the name of its Helm release, and Flux's monitoring example by the component.
+    release: kube-prometheus-stack
+    app.kubernetes.io/component: monitoring
 spec:
   selector:
     matchLabels:

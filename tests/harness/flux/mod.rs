@@ -51,7 +51,11 @@ impl Flux {
 
     /// `tuning` is for kustomize-controller and helm-controller.
     fn start(tuning: &[&str]) -> Self {
-        let cluster = Cluster::start(Options::default());
+        Self::on(Cluster::start(Options::default()), tuning)
+    }
+
+    /// Runs the controllers on a cluster of the caller's own, until this is dropped.
+    pub fn on(cluster: Cluster, tuning: &[&str]) -> Self {
         let programs = Programs { folder: bin_dir(), cluster, events_address: address() };
         let (receiver_address, source_address) = (address(), address());
         let listeners = [

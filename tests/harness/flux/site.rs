@@ -13,10 +13,9 @@ use http::request::Parts;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::super::api::http_get;
 use super::super::command::{run, tool};
-use super::super::process::{Process, Scratch, free_port};
-use super::super::wait::until;
+use super::super::process::Scratch;
+use super::super::registry::Registry;
 use super::super::web::Server;
 
 /// The chart `app` has every major version from 1 to this.
@@ -47,7 +46,7 @@ pub struct Site {
     pub server: Server,
     pub folder: Scratch,
     pub alerts: Arc<Mutex<Vec<Value>>>,
-    registry: OnceLock<(String, Process)>,
+    registry: OnceLock<Registry>,
 }
 
 impl Site {
@@ -83,25 +82,15 @@ impl Site {
     /// The address of an OCI registry that has the charts too.
     pub fn registry(&self) -> &str {
         let start = || {
-            let address = format!("127.0.0.1:{}", free_port());
-            let process = Process::spawn(
-                tool("crane").args(["registry", "serve", "--address", &address]),
-                self.folder.join("registry.log").as_ref(),
-            );
-            until("the registry", || http_get(&format!("http://{address}/v2/")).is_ok());
+            let registry = Registry::start();
             for version in chart_versions() {
-                let mut helm = tool("helm");
-                helm.env("HOME", self.folder.path()).env("DOCKER_CONFIG", self.folder.path());
-                helm.args([
-                    "push",
-                    "--plain-http",
-                    &self.folder.join(&format!("charts/app-{version}.tgz")),
-                ]);
-                run(helm.arg(format!("oci://{address}")), "").ok();
+                let chart = self.folder.join(&format!("charts/app-{version}.tgz"));
+                let target = format!("oci://{}", registry.address);
+                registry.run(tool("helm").args(["push", "--plain-http", &chart, &target])).ok();
             }
-            (address, process)
+            registry
         };
-        &self.registry.get_or_init(start).0
+        &self.registry.get_or_init(start).address
     }
 }
 

@@ -12,14 +12,8 @@ fn hack_image(args: &[&str]) -> Output {
 #[test]
 fn the_pushed_image_is_non_root_and_holds_all_that_its_binary_needs() {
     let folder = Scratch::with(&[("a.yaml", "a: 1"), ("b.yaml", "b: 2"), ("root/.keep", "")]);
-    let address = format!("127.0.0.1:{}", free_port());
-    let _registry = Process::spawn(
-        tool("crane").args(["registry", "serve", "--address", &address]),
-        folder.join("registry.log").as_ref(),
-    );
-    until("the registry", || http_get(&format!("http://{address}/v2/")).is_ok());
-
-    let image = format!("{address}/valfold:test");
+    let registry = Registry::start();
+    let image = format!("{}/valfold:test", registry.address);
     hack_image(&[&image]).ok();
 
     let config = yaml(&run(tool("crane").args(["config", &image]), "").ok())["config"].take();

@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 
 use crate::harness::*;
-use crate::project::docs::{assert_quotes, read};
+use crate::project::docs::read;
 
 /// Builds a kustomization in a folder that has `config`, `crds` and these files beside it.
-fn build(kustomization: &str, files: &[(&str, &str)]) -> Vec<Value> {
+pub fn build(kustomization: &str, files: &[(&str, &str)]) -> Vec<Value> {
     let folder = Scratch::with(files);
     folder.write("kustomization.yaml", kustomization.as_bytes());
     let copied = [repo_path("config"), repo_path("crds")];
@@ -15,19 +15,23 @@ fn build(kustomization: &str, files: &[(&str, &str)]) -> Vec<Value> {
 }
 
 #[track_caller]
-fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
+pub fn find<'a>(objects: &'a [Value], kind: &str, name: &str) -> &'a Value {
     let found = objects.iter().find(|it| it["kind"] == kind && it["metadata"]["name"] == name);
     found.unwrap_or_else(|| panic!("no {kind} {name}"))
 }
 
 /// The Deployment's flags, but for those that need a Service, which only a real cluster has.
-fn flags(deployment: &Value) -> Vec<&str> {
+pub fn flags(deployment: &Value) -> Vec<&str> {
     let args = deployment["spec"]["template"]["spec"]["containers"][0]["args"].as_array().unwrap();
     assert_eq!(args[0], "controller");
     args[1..]
         .iter()
         .map(text)
-        .filter(|flag| !flag.contains(".svc.") && !flag.contains("webhook"))
+        .filter(|flag| {
+            ["--events-addr", "--artifact-hosts", "--webhook"]
+                .iter()
+                .all(|it| !flag.starts_with(it))
+        })
         .collect()
 }
 
@@ -48,7 +52,7 @@ fn launch_namespaced(ns: &Namespace, flags: &[&str]) -> Launch {
     launch
 }
 
-fn dry_run(ns: &Namespace, manifest: &Value) -> Reply {
+pub fn dry_run(ns: &Namespace, manifest: &Value) -> Reply {
     let path = ns.api().path_of(&ns.name, manifest)
         + "?dryRun=All&fieldManager=harness&force=true&fieldValidation=Strict";
     ns.api().send("PATCH", &path, "application/apply-patch+yaml", manifest)
@@ -275,10 +279,25 @@ spec:
 }
 
 #[test]
+fn the_install_pages_patches_set_a_flag_and_a_label() {
+    let page = read("docs/install.md");
+    let patches = page.split("```yaml\npatches:\n").skip(1);
+    let patches: String = patches.map(|rest| rest.split("```").next().unwrap()).collect();
+    let base = "resources: [config/default]\ncomponents: [config/components/monitoring]";
+    let objects = build(&format!("{base}\npatches:\n{patches}"), &[]);
+    assert!(flags(find(&objects, "Deployment", "valfold")).contains(&"--concurrent=32"));
+    for kind in ["PodMonitor", "PrometheusRule"] {
+        assert_eq!(
+            find(&objects, kind, "valfold")["metadata"]["labels"]["release"],
+            "my-prometheus"
+        );
+    }
+}
+
+#[test]
 fn the_example_overlay_sets_the_image_and_adds_monitoring() {
     let built = run(tool("kustomize").arg("build").arg(repo_path("examples/install")), "").ok();
     let objects = documents(&built);
-    assert_quotes("docs/install.md", [read("examples/install/kustomization.yaml")]);
     let pod = &find(&objects, "Deployment", "valfold")["spec"]["template"];
     assert_eq!(
         pod["spec"]["containers"][0]["image"],
@@ -291,4 +310,10 @@ fn the_example_overlay_sets_the_image_and_adds_monitoring() {
     let port = &pod["spec"]["containers"][0]["ports"][0]["name"];
     assert_eq!(monitor["podMetricsEndpoints"][0]["port"], *port);
     find(&objects, "ConfigMap", "valfold-dashboard");
+    // These are the selectors of kube-prometheus-stack, and of Flux's monitoring example.
+    for kind in ["PodMonitor", "PrometheusRule"] {
+        let labels = &find(&objects, kind, "valfold")["metadata"]["labels"];
+        assert_eq!(labels["release"], "kube-prometheus-stack");
+        assert_eq!(labels["app.kubernetes.io/component"], "monitoring");
+    }
 }

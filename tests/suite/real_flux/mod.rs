@@ -2,6 +2,7 @@
 
 mod checkouts;
 mod command_line;
+mod install;
 mod migrate;
 mod order;
 mod progress;

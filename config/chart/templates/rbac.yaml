@@ -1,0 +1,3 @@
+{{- range include "valfold.read" (list . "{rbac,user-roles}/*.yaml") | fromJsonArray -}}
+  {{- include "valfold.write" . -}}
+{{- end -}}
