@@ -6,6 +6,10 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
+/// Work that keeps its seat for long becomes so much nicer, and gets a third as much of a busy
+/// processor.
+pub const NICENESS: i32 = 5;
+
 pub struct Budget {
     /// One namespace holds no more than this, so that another need not wait for it.
     most_each: u64,

@@ -2,6 +2,8 @@
 //!
 //! A namespace may hold only a multiple of what it leaves free, so it can never shut another out.
 //! The multiple is larger for a small charge, so a costly object cannot shut out its neighbours.
+//! Several such namespaces would still leave next to nothing, so the last fifth is kept for those
+//! that hold little.
 
 use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
@@ -13,6 +15,8 @@ use crate::api::{Failure, Reason};
 
 const TINY: u64 = 128 << 10;
 const SMALL: u64 = 4 << 20;
+/// A namespace may use the reserve while it holds no more than this part of what it leaves free.
+const MODEST_PART: u64 = 4;
 const PAUSE: Duration = Duration::from_millis(50);
 
 pub struct Memory {
@@ -23,6 +27,7 @@ pub struct Memory {
 
 struct State {
     free: u64,
+    reserve: u64,
     held: HashMap<Arc<str>, u64>,
     /// These namespaces wait, each once for every request.
     waiting: Vec<Arc<str>>,
@@ -50,7 +55,7 @@ impl From<Shortage> for Failure {
 
 impl Memory {
     pub fn new(free: u64) -> Arc<Self> {
-        let state = State { free, held: HashMap::new(), waiting: Vec::new() };
+        let state = State { free, reserve: free / 5, held: HashMap::new(), waiting: Vec::new() };
         Arc::new(Self { state: state.into(), relieve: OnceLock::new() })
     }
 
@@ -76,7 +81,9 @@ impl State {
         };
         let goes_first = |other| other != namespace && held_by(other) < held_by(namespace);
         let must_yield = to > SMALL && self.waiting.iter().any(goes_first);
-        if to > from && (held > free.saturating_mul(multiple) || must_yield) {
+        let most =
+            free.saturating_sub(self.reserve).saturating_mul(multiple).max(free / MODEST_PART);
+        if to > from && (held > most || must_yield) {
             return None;
         }
         self.free = free;
@@ -175,18 +182,30 @@ mod tests {
     fn large_charges_leave_room_for_small_ones_of_the_same_namespace() {
         let memory = Memory::new(320 * MIB);
         let large = Vec::from_iter(std::iter::from_fn(|| take(&memory, "a", 5 * MIB)));
-        assert_eq!(large.len(), 42);
+        assert_eq!(large.len(), 34);
         assert!(take(&memory, "a", MIB).is_some());
+    }
+
+    #[test]
+    fn eight_namespaces_that_take_all_they_can_leave_room_for_an_ordinary_one() {
+        let memory = Memory::new(320 * MIB);
+        let mut held = Vec::new();
+        for namespace in (0..8).map(|number| format!("busy-{number}")) {
+            for bytes in [5 * MIB, MIB, TINY] {
+                held.extend(std::iter::from_fn(|| take(&memory, &namespace, bytes)));
+            }
+        }
+        assert!(take(&memory, "calm", 3 * MIB).is_some());
     }
 
     #[tokio::test]
     async fn a_namespace_that_holds_more_yields_to_one_that_waits() {
         let memory = Memory::new(320 * MIB);
-        let (_kept, passing) = (take(&memory, "busy", 50 * MIB), take(&memory, "busy", 128 * MIB));
+        let (_kept, passing) = (take(&memory, "busy", 40 * MIB), take(&memory, "busy", 128 * MIB));
         let mut calm = memory.charge("calm");
         let mut waiting = Box::pin(calm.wait_for(128 * MIB));
         assert!((&mut waiting).now_or_never().is_none());
-        drop(passing);
+        drop(passing.unwrap());
         assert!(take(&memory, "busy", 5 * MIB).is_none());
         waiting.await;
         drop(calm);

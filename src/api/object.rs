@@ -98,17 +98,27 @@ impl Meta {
 
     /// Drops the annotations that are not valfold's, since one of them can hold a whole Secret.
     pub fn slim(mut self) -> Self {
-        self.annotations
-            .retain(|key, _| key.starts_with("valfold.dev/") || key == names::REQUESTED_AT);
+        self.annotations.retain(|key, _| is_ours(key));
         if self.annotations.is_empty() {
             self.annotations = Pairs::new();
         }
         self
     }
 
+    /// The labels and annotations that [`Self::slim`] keeps take so many bytes.
+    pub fn slim_weight(&self) -> u64 {
+        let kept =
+            self.labels.iter().chain(self.annotations.iter().filter(|(key, _)| is_ours(key)));
+        kept.map(|(key, value)| (key.len() + value.len() + 2 * size_of::<String>()) as u64).sum()
+    }
+
     pub fn annotation(&self, key: &str) -> Option<&str> {
         self.annotations.get(key).map(String::as_str)
     }
+}
+
+fn is_ours(annotation: &str) -> bool {
+    annotation.starts_with("valfold.dev/") || annotation == names::REQUESTED_AT
 }
 
 #[derive(Debug, Clone, Deserialize)]

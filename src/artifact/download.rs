@@ -4,11 +4,13 @@ use std::collections::HashMap;
 use std::io::{self, Read};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
+use std::thread;
 use std::time::Duration;
 
 use futures::TryStreamExt;
 use parking_lot::Mutex;
 use reqwest::Url;
+use tokio::sync::oneshot;
 use tokio_util::io::{StreamReader, SyncIoBridge};
 
 use super::digest::Verifier;
@@ -24,7 +26,10 @@ use crate::render::parse_size;
 
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 const USUAL_CACHE_BYTES: u64 = 128 << 20;
-const MOST_UNPACKING: u64 = 16;
+/// So many artifacts of one server and one class are unpacked at once.
+const MOST_UNPACKING: u64 = 8;
+/// Each class of artifacts is so many times as large as the one before.
+const CLASS_STEP: u64 = 64;
 
 #[derive(Debug, Clone, Copy, clap::Args)]
 pub struct ArtifactLimits {
@@ -70,8 +75,9 @@ pub struct Fetcher {
     mutual_tls: Option<MutualTls>,
     pub limits: ArtifactLimits,
     max_file_size: u64,
-    /// Each server has its own slots, so that a slow one delays no other.
-    unpacking: Mutex<HashMap<String, Arc<Budget>>>,
+    /// Each server and class has its own slots, so that a slow server delays no other, and a small
+    /// artifact never waits for a much larger one.
+    unpacking: Mutex<HashMap<(String, u32), Arc<Budget>>>,
     pub memory: Arc<Memory>,
     pub downloads: AtomicU64,
     pub failures: AtomicU64,
@@ -190,11 +196,15 @@ impl Fetcher {
         let body = Verifier::new(body, &artifact.digest).map_err(failed)?;
 
         let new_slots = || Budget::new(MOST_UNPACKING, MOST_UNPACKING / 2);
-        let slots = self.unpacking.lock().entry(server.clone()).or_insert_with(new_slots).clone();
+        let class = (server.clone(), size.max(1).ilog(CLASS_STEP));
+        let slots = self.unpacking.lock().entry(class).or_insert_with(new_slots).clone();
         let _permit = slots.take(namespace, 1, size).await;
-        let fetcher = self.clone();
-        let unpacked =
-            tokio::task::spawn_blocking(move || fetcher.read(body, to_keep, charge, &server));
+        let (fetcher, (sender, unpacked)) = (self.clone(), oneshot::channel());
+        // The unpacker may lower its thread's priority for good, so the thread is not from a pool.
+        let work = move || _ = sender.send(fetcher.read(body, to_keep, charge, &server));
+        thread::Builder::new()
+            .spawn(work)
+            .map_err(|why| failed(format!("cannot start a thread: {why}")))?;
         unpacked.await.map_err(|_| failed("unpacking was interrupted".to_owned()))?
     }
 

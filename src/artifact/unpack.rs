@@ -6,10 +6,13 @@ use std::io::{self, BufRead, BufReader, Read};
 use flate2::bufread::MultiGzDecoder;
 
 use super::snapshot::{Builder, Part};
+use crate::budget::NICENESS;
 use crate::files::pattern::normalise;
 
 /// The tar reader holds long names and PAX records in memory, whatever their size.
 const LONGEST_HEADER: u64 = 1 << 20;
+/// After so many bytes, the thread yields the processor to the watches and to smaller artifacts.
+const LARGE: u64 = 16 << 20;
 const BUFFER: usize = 64 << 10;
 
 pub enum Error {
@@ -27,7 +30,11 @@ struct Metered<'a, R> {
 impl<R: Read> Read for Metered<'_, R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let count = self.inner.read(buffer)?;
-        self.read.set(self.read.get() + count as u64);
+        let before = self.read.replace(self.read.get() + count as u64);
+        // Only on Linux does each thread have a priority of its own.
+        if cfg!(target_os = "linux") && before < LARGE && self.read.get() >= LARGE {
+            _ = rustix::process::nice(NICENESS);
+        }
         if self.read.get() > self.limit.get() {
             return Err(io::Error::other("a header is longer than 1 MiB"));
         }

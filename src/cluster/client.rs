@@ -96,11 +96,25 @@ pub enum Detail {
     Whole,
 }
 
+#[derive(Deserialize)]
+struct Page<T> {
+    metadata: Cursor,
+    items: Option<Vec<T>>,
+}
+
+#[derive(Deserialize)]
+struct Cursor {
+    #[serde(default)]
+    r#continue: String,
+}
+
 #[derive(Clone)]
 pub struct Api {
     client: kube::Client,
     /// Answers are charged to this namespace while they are read.
     payer: Arc<Charge>,
+    /// The stores that use this client charge their large objects to this.
+    pub(super) for_stores: Arc<Memory>,
 }
 
 impl Api {
@@ -108,9 +122,10 @@ impl Api {
         let agent = concat!("valfold/", env!("CARGO_PKG_VERSION"));
         config.headers.push((USER_AGENT, HeaderValue::from_static(agent)));
         config.default_retry = false;
-        let payer = Arc::new(Memory::new(u64::MAX).charge(""));
+        let for_stores = Memory::new(u64::MAX);
+        let payer = Arc::new(for_stores.charge(""));
         if config.proxy_url.is_some() {
-            return Ok(Self { client: config.try_into()?, payer });
+            return Ok(Self { client: config.try_into()?, payer, for_stores });
         }
         // kube's own connector leaves Nagle's algorithm on, which can delay a large write by 40 ms.
         let mut connector = HttpConnector::new();
@@ -126,7 +141,12 @@ impl Api {
             .layer(config.extra_headers_layer()?)
             .map_err(BoxError::from)
             .service(http.build::<_, Body>(connector));
-        Ok(Self { client: kube::Client::new(service, config.default_namespace), payer })
+        Ok(Self { client: kube::Client::new(service, config.default_namespace), payer, for_stores })
+    }
+
+    /// The large objects of all its stores may take so many bytes together.
+    pub fn with_room(self, bytes: u64) -> Self {
+        Self { for_stores: Memory::new(bytes), ..self }
     }
 
     pub fn client(&self) -> &kube::Client {
@@ -143,7 +163,7 @@ impl Api {
             async move { client.send(request).await.map_err(BoxError::from) }
         });
         let service = Retry::new(policy.map_err(ApiError::unanswered)?, send);
-        Ok(Self { client: kube::Client::new(service, namespace), payer: self.payer })
+        Ok(Self { client: kube::Client::new(service, namespace), ..self })
     }
 
     /// The same connections, with a service account's rights.
@@ -157,12 +177,12 @@ impl Api {
                 Ok::<_, BoxError>(client.send(request).await?)
             }
         });
-        Self { client: kube::Client::new(service, namespace), payer: self.payer.clone() }
+        Self { client: kube::Client::new(service, namespace), ..self.clone() }
     }
 
     /// The same connections, for reads whose size a namespace chooses.
     pub fn paid_by(&self, payer: Charge) -> Self {
-        Self { client: self.client.clone(), payer: payer.into() }
+        Self { payer: payer.into(), ..self.clone() }
     }
 
     /// `None` if the object, or its kind, does not exist.
@@ -194,22 +214,9 @@ impl Api {
         detail: Detail,
         room: u64,
     ) -> Result<Option<Vec<T>>, ApiError> {
-        #[derive(Deserialize)]
-        struct Page<T> {
-            metadata: Cursor,
-            items: Option<Vec<T>>,
-        }
-        #[derive(Deserialize)]
-        struct Cursor {
-            #[serde(default)]
-            r#continue: String,
-        }
-        let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
         let (mut items, mut cursor, mut charge) = (Vec::new(), String::new(), self.payer.another());
         loop {
-            let query = format!("labelSelector={}&continue={}", escape(selector), escape(&cursor));
-            let url = format!("{path}?limit=100&{query}");
-            let page: Option<Page<T>> = self.read(&url, accept, &mut charge, room).await?;
+            let page = self.page(path, selector, &cursor, detail, &mut charge, room).await?;
             let Some(page) = page else { return Ok(None) };
             items.extend(page.items.into_iter().flatten());
             cursor = page.metadata.r#continue;
@@ -217,6 +224,35 @@ impl Api {
                 return Ok(Some(items));
             }
         }
+    }
+
+    /// Shows each object of a collection to `visit`, and holds only a page of them at a time.
+    pub async fn visit(&self, path: &str, mut visit: impl FnMut(Raw)) -> Result<(), ApiError> {
+        let mut cursor = String::new();
+        loop {
+            let charge = &mut self.payer.another();
+            let page = self.page(path, "", &cursor, Detail::Whole, charge, u64::MAX).await?;
+            let Some(page) = page else { return Ok(()) };
+            page.items.into_iter().flatten().for_each(&mut visit);
+            cursor = page.metadata.r#continue;
+            if cursor.is_empty() {
+                return Ok(());
+            }
+        }
+    }
+
+    async fn page<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+        selector: &str,
+        cursor: &str,
+        detail: Detail,
+        charge: &mut Charge,
+        room: u64,
+    ) -> Result<Option<Page<T>>, ApiError> {
+        let accept = if detail == Detail::Metadata { METADATA_LIST } else { JSON };
+        let query = format!("labelSelector={}&continue={}", escape(selector), escape(cursor));
+        self.read(&format!("{path}?limit=100&{query}"), accept, charge, room).await
     }
 
     /// The version that the server's storage has reached.

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde::de::DeserializeOwned;
 
+use super::room::FREE_BYTES;
 use super::{Detail, Raw, Watched};
 use crate::api::{Failure, Meta, Object, Reason};
 
@@ -12,6 +13,20 @@ impl Watched for Meta {
 
     fn decode(raw: Raw, _: Option<&Self>) -> Self {
         raw.metadata.slim()
+    }
+
+    fn weight(raw: &Raw) -> u64 {
+        raw.metadata.slim_weight()
+    }
+
+    /// Without its marks an object is shared with no one, and is no one's output.
+    fn cut(raw: Raw) -> Self {
+        match Self::weight(&raw) {
+            ..=FREE_BYTES => raw.metadata.slim(),
+            _ => {
+                Self { labels: Default::default(), annotations: Default::default(), ..raw.metadata }
+            }
+        }
     }
 }
 
@@ -35,5 +50,21 @@ where
         });
         let (spec, status) = (spec.unwrap_or_default(), raw.status().unwrap_or_default());
         Self { object: Arc::new(Object { metadata: raw.metadata.slim(), spec, status }), problem }
+    }
+
+    fn weight(raw: &Raw) -> u64 {
+        let spec = raw.spec.as_ref().map_or("", |spec| spec.get());
+        // A list of short paths takes several times its text.
+        let strings = spec.matches("\",\"").count() * (size_of::<String>() + 8);
+        Meta::weight(raw) + (spec.len() + strings) as u64
+    }
+
+    fn cut(raw: Raw) -> Self {
+        let status = raw.status().unwrap_or_default();
+        let object = Object { metadata: Meta::cut(raw), spec: Spec::default(), status };
+        let message = "the namespace's large objects do not all fit the controller's memory; move \
+                       inline values into files, or raise --memory-limit";
+        let problem = Failure::new(Reason::LimitExceeded, message);
+        Self { object: Arc::new(object), problem: Some(problem) }
     }
 }

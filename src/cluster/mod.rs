@@ -5,6 +5,7 @@ mod decoded;
 pub mod lease;
 mod objects;
 mod resource;
+mod room;
 mod store;
 mod watch;
 

@@ -10,6 +10,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::Value;
 
+use super::room::Room;
 use super::{Api, ApiError, Detail, Raw, Resource};
 use crate::api::ObjectId;
 
@@ -22,6 +23,17 @@ pub trait Watched: Send + Sync + Sized + 'static {
     const DETAIL: Detail = Detail::Whole;
 
     fn decode(raw: Raw, previous: Option<&Self>) -> Self;
+
+    /// Estimates the bytes that `decode` would keep and `cut` would not. Flux's kinds have none,
+    /// since Flux's own controllers hold all of each object, and run out of memory first.
+    fn weight(_: &Raw) -> u64 {
+        0
+    }
+
+    /// This stands in for an object for which its namespace has no room.
+    fn cut(raw: Raw) -> Self {
+        Self::decode(raw, None)
+    }
 }
 
 pub struct Change<'a, T> {
@@ -49,6 +61,7 @@ struct Entry<T> {
 
 struct State<T> {
     objects: HashMap<ObjectId, Entry<T>>,
+    room: Room,
     /// The highest version that the watch has delivered.
     watched_version: u64,
     /// Writes of ours whose echo will prove the watch current as of their start.
@@ -72,6 +85,7 @@ impl<T: Watched> Store<T> {
     pub fn new(api: &Api, resource: Resource, scope: Scope, listener: Listener<T>) -> Arc<Self> {
         let state = State {
             objects: HashMap::new(),
+            room: Room::new(api.for_stores.clone()),
             watched_version: 0,
             proofs: VecDeque::new(),
             current_as_of: None,
@@ -188,6 +202,17 @@ impl<T: Watched> Store<T> {
         Ok(())
     }
 
+    /// Reads those objects again that were cut and would fit now.
+    pub(super) async fn restore_cut(&self) {
+        let cut = self.state.lock().room.cut();
+        for id in cut {
+            let fits = self.state.lock().room.reserve(&id);
+            if fits && let Ok(Some(raw)) = self.api.get(&self.path(&id), T::DETAIL).await {
+                self.observe(raw);
+            }
+        }
+    }
+
     pub(super) fn listed(&self, raw: Raw) {
         let id = raw.metadata.id(&self.resource.kind);
         self.put(&mut self.state.lock(), &id, raw, true);
@@ -195,8 +220,9 @@ impl<T: Watched> Store<T> {
 
     /// Ends a list that started at `started`: what it did not show is gone.
     pub(super) fn list_ended(&self, started: Instant) {
-        let mut state = self.state.lock();
+        let state = &mut *self.state.lock();
         for (id, entry) in state.objects.extract_if(|_, entry| entry.seen_at < started) {
+            state.room.release(&id);
             (self.listener)(Change { id: &id, old: Some(&entry.value), new: None });
         }
         // After a restore of etcd, versions start lower.
@@ -230,13 +256,17 @@ impl<T: Watched> Store<T> {
         let (version, seen_at) = (raw.version(), Instant::now());
         if let Some(held) = state.objects.get_mut(id) {
             let is_recent = seen_at.duration_since(held.seen_at).as_secs() < 5;
-            if held.version == version || (held.version > version && (!listed || is_recent)) {
+            let is_known = held.version == version && !state.room.reserve(id);
+            if is_known || (held.version > version && (!listed || is_recent)) {
                 held.seen_at = seen_at;
                 return;
             }
         }
         let old = state.objects.get(id).map(|entry| entry.value.clone());
-        let value = Arc::new(T::decode(raw, old.as_deref()));
+        let value = Arc::new(match state.room.admit(id, T::weight(&raw)) {
+            true => T::decode(raw, old.as_deref()),
+            false => T::cut(raw),
+        });
         state.objects.insert(id.clone(), Entry { version, value: value.clone(), seen_at });
         (self.listener)(Change { id, old: old.as_deref(), new: Some(&value) });
     }
@@ -246,6 +276,7 @@ impl<T: Watched> Store<T> {
         if state.objects.get(id).is_some_and(outdated)
             && let Some(entry) = state.objects.remove(id)
         {
+            state.room.release(id);
             (self.listener)(Change { id, old: Some(&entry.value), new: None });
         }
     }

@@ -17,6 +17,7 @@ use super::{ApiError, Detail, Raw, Resource, Store, Watched};
 
 const FIRST_RETRY: Duration = Duration::from_millis(250);
 const LONGEST_RETRY: Duration = Duration::from_secs(5);
+const RESTORE_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Health {
@@ -54,8 +55,14 @@ impl Watch {
         on_attempt: impl Fn(Health) + Send + Sync + 'static,
     ) -> Self {
         let (sender, health) = watch::channel(Health::Starting);
-        let store = store.clone();
+        let (store, restored) = (store.clone(), store.clone());
         let mut task = JoinSet::new();
+        task.spawn(async move {
+            loop {
+                tokio::time::sleep(RESTORE_INTERVAL).await;
+                restored.restore_cut().await;
+            }
+        });
         task.spawn(async move {
             let report = |health| {
                 on_attempt(health);
@@ -111,13 +118,14 @@ struct Feed<'a, T> {
 
 impl<'a, T: Watched> Feed<'a, T> {
     fn new(store: &'a Store<T>, reconnect: Option<u32>) -> Self {
-        let mut config = watcher::Config { timeout: reconnect, ..Default::default() };
+        let mut config =
+            watcher::Config { timeout: reconnect, ..Default::default() }.page_size(PAGE_SIZE);
         if !store.scope.selector.is_empty() {
             config = config.labels(&store.scope.selector);
         }
         let events = match T::DETAIL {
-            Detail::Metadata => events::<true, T>(store, config.page_size(PAGE_SIZE)),
-            Detail::Whole => events::<false, T>(store, config.page_size(2 * PAGE_SIZE)),
+            Detail::Metadata => events::<true, T>(store, config),
+            Detail::Whole => events::<false, T>(store, config),
         };
         Self { store, reconnect, events, is_listed: false, newest_version: 0 }
     }

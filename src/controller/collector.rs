@@ -10,7 +10,7 @@ use super::context::Context;
 use super::watches::{WatchedSet, WatchedStack};
 use crate::api::flux::ReleaseSpec;
 use crate::api::{Meta, ObjectId, Read, names};
-use crate::cluster::{ApiError, Change, Detail, Raw, Resource, Scope, Store, Watch, Watched};
+use crate::cluster::{ApiError, Change, Raw, Resource, Scope, Store, Watch, Watched};
 use crate::plan::output::Managed;
 
 const SWEEPS_PER_TTL: u32 = 5;
@@ -105,7 +105,7 @@ impl Collector<'_> {
             return Ok(outputs);
         }
         let everywhere = &self.cx.shard.namespace;
-        for raw in self.list(names::VALUE_STACK, everywhere).await? {
+        let of_stack = |raw| {
             let WatchedStack { object: stack, problem } = Watched::decode(raw, None);
             let Meta { namespace: home, name, .. } = &stack.metadata;
             if problem.is_some() {
@@ -121,13 +121,12 @@ impl Collector<'_> {
             let last_read = stack.status.inputs.iter().filter_map(|input| input.source.id(home));
             let used = last.chain(last_read).chain([stack.output_id()]).map(Read::Source);
             used.chain(stack.reads()).for_each(|read| spare(&mut outputs, &read));
-        }
-        for raw in self.list_if_served(names::VALUE_STACK_SET, everywhere).await? {
-            WatchedSet::decode(raw, None)
-                .object
-                .reads()
-                .for_each(|read| spare(&mut outputs, &read));
-        }
+        };
+        self.visit(names::VALUE_STACK, everywhere, of_stack).await?;
+        let of_set = |raw| {
+            WatchedSet::decode(raw, None).object.reads().for_each(|read| spare(&mut outputs, &read))
+        };
+        self.visit_if_served(names::VALUE_STACK_SET, everywhere, of_set).await?;
         Ok(outputs)
     }
 
@@ -156,9 +155,11 @@ impl Collector<'_> {
 
         // A watch can lag, and a deletion cannot be undone.
         let mut named = self.names_in(&["Pod"], namespace).await?;
-        let releases = self.list_if_served(names::HELM_RELEASE, namespace).await?;
-        let specs = releases.iter().filter_map(|release| release.spec::<ReleaseSpec>().ok());
-        named.extend(specs.flat_map(|spec| spec.values_from).map(|reference| reference.name));
+        let of_release = |release: Raw| {
+            let references = release.spec::<ReleaseSpec>().unwrap_or_default().values_from;
+            named.extend(references.into_iter().map(|reference| reference.name));
+        };
+        self.visit_if_served(names::HELM_RELEASE, namespace, of_release).await?;
         for (id, meta) in outputs {
             if named.contains(&id.name) {
                 unused.named(&id);
@@ -177,23 +178,31 @@ impl Collector<'_> {
         kinds: &[&str],
         namespace: &str,
     ) -> Result<BTreeSet<String>, ApiError> {
-        let lists =
-            futures::future::try_join_all(kinds.iter().map(|kind| self.list(kind, namespace)));
-        Ok(lists
-            .await?
-            .into_iter()
-            .flatten()
-            .flat_map(|raw| NamesInUse::decode(raw, None).0)
-            .collect())
+        let mut names = BTreeSet::new();
+        for kind in kinds {
+            self.visit(kind, namespace, |raw| names.extend(NamesInUse::decode(raw, None).0))
+                .await?;
+        }
+        Ok(names)
     }
 
-    async fn list(&self, kind: &str, namespace: &str) -> Result<Vec<Raw>, ApiError> {
-        self.cx.api.list(&Resource::known(kind).collection_path(namespace), "", Detail::Whole).await
+    async fn visit(
+        &self,
+        kind: &str,
+        namespace: &str,
+        each: impl FnMut(Raw),
+    ) -> Result<(), ApiError> {
+        self.cx.api.visit(&Resource::known(kind).collection_path(namespace), each).await
     }
 
-    async fn list_if_served(&self, kind: &str, namespace: &str) -> Result<Vec<Raw>, ApiError> {
-        let found = self.list(kind, namespace).await;
-        found.or_else(|error| if error.is_not_found() { Ok(Vec::new()) } else { Err(error) })
+    async fn visit_if_served(
+        &self,
+        kind: &str,
+        namespace: &str,
+        each: impl FnMut(Raw),
+    ) -> Result<(), ApiError> {
+        let found = self.visit(kind, namespace, each).await;
+        found.or_else(|error| if error.is_not_found() { Ok(()) } else { Err(error) })
     }
 }
 

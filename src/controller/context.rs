@@ -54,6 +54,7 @@ impl Context {
         }
         let api =
             Api::new(config).map_err(|error| format!("cannot use the kubeconfig: {error}"))?;
+        let api = api.with_room(options.limits.memory() / 16);
         let index = Arc::new(Index::default());
         let memory = options.artifacts.budget(options.limits.memory());
         let tls = options.tls.for_artifacts();

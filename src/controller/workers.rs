@@ -30,7 +30,8 @@ const SLOW_SEATS: u64 = 3;
 const SEATS_OF_LARGE: u64 = 2;
 /// A job may use the processor for this long in a quick seat.
 const QUICK: Duration = Duration::from_millis(100);
-/// A job that has used the processor for this long yields it to all other work.
+/// A job that has used the processor for this long yields it to all other work. Its worker is then
+/// not used again, so a schema that merely takes a moment to compile must not reach this.
 const COSTLY: Duration = Duration::from_secs(1);
 const GLANCE: Duration = Duration::from_millis(25);
 const REMEMBERED: usize = 1024;
@@ -43,12 +44,40 @@ pub struct Workers {
     /// job since the last housekeeping.
     idle: Mutex<Vec<(Worker, bool)>>,
     refusals: Cache<blake3::Hash, Failure>,
-    /// These objects have had a costly job, and go last in their namespace.
+    /// These objects have had a job that was not quick.
     costly: Cache<ObjectId, ()>,
 }
 
 /// A reply comes with the charge for its bytes.
 pub type Answer = (Reply, Charge);
+
+/// Within a namespace, jobs get quick seats in this order, and then by their size.
+#[derive(Clone, Copy)]
+enum Standing {
+    /// The status shows that this very spec has been rendered, perhaps by an earlier process.
+    Proven,
+    Unknown,
+    Costly,
+}
+
+impl Standing {
+    fn of(cx: &Context, id: &ObjectId) -> Self {
+        if cx.workers.costly.contains_key(id) {
+            return Self::Costly;
+        }
+        let Some(stack) = cx.watches.stacks.get(id) else { return Self::Unknown };
+        let (ready, meta) = (stack.object.status.header.conditions.ready(), &stack.object.metadata);
+        match ready.filter(|it| it.observed_generation == meta.generation) {
+            Some(ready) if ready.is_true() => Self::Proven,
+            Some(ready) if ready.reason == Reason::LimitExceeded.to_string() => Self::Costly,
+            _ => Self::Unknown,
+        }
+    }
+
+    fn rank(self, job: &Job) -> u64 {
+        ((self as u64) << 48) + job.size()
+    }
+}
 
 /// This kills a worker whose job is given up.
 struct Running(Option<Handle>);
@@ -93,7 +122,8 @@ async fn prepare_and_run(
         return Err(refusal);
     }
     charge.resize(job.own_bytes())?;
-    cx.workers.schedule(id, &job, &charge).await.map_err(|death| {
+    let rank = Standing::of(cx, id).rank(&job);
+    cx.workers.schedule(id, &job, rank, &charge).await.map_err(|death| {
         tracing::warn!(object = %id, ?death, "a worker died");
         let failure = death.failure(&cx.options.limits);
         if failure.reason == Reason::LimitExceeded {
@@ -125,9 +155,10 @@ impl Workers {
         &self,
         id: &ObjectId,
         job: &Arc<Job>,
+        rank: u64,
         charge: &Charge,
     ) -> Result<Answer, Death> {
-        match self.in_small_worker(id, job, charge).await {
+        match self.in_small_worker(id, job, rank, charge).await {
             Ok((worker, answer)) => {
                 let mut idle = self.idle.lock();
                 idle.push((worker, true));
@@ -143,7 +174,8 @@ impl Workers {
                 // There is room for three small workers beside it, and all may be busy soon.
                 self.idle.lock().drain(..).for_each(retire);
                 let worker = self.start(self.limits.render_memory()).await?;
-                let (worker, answer) = self.run_on(worker, id, job, charge).await?;
+                worker.handle.yield_processor();
+                let (worker, answer) = run_on(worker, job, charge).await?;
                 _ = spawn_blocking(move || drop(worker)).await;
                 Ok(answer)
             }
@@ -155,25 +187,28 @@ impl Workers {
         &self,
         id: &ObjectId,
         job: &Arc<Job>,
+        rank: u64,
         charge: &Charge,
     ) -> Result<(Worker, Answer), Death> {
-        // Until a job has run, its size is all that tells what it may cost.
-        let rank = self.costly.get(id).map_or_else(|| job.size(), |()| u64::MAX);
         let quick = self.quick.take(&id.namespace, 1, rank).await;
         {
             let worker = self.small(job).await?;
             let handle = worker.handle.clone();
-            let mut running = std::pin::pin!(self.run_on(worker, id, job, charge));
+            let mut running = std::pin::pin!(run_on(worker, job, charge));
             tokio::select! {
                 outcome = &mut running => return outcome,
                 () = has_run_for(&handle, QUICK) => drop(quick),
             }
+            self.costly.insert(id.clone(), ());
             if let Some(_seat) = self.slow.take(&id.namespace, 1, 0).now_or_never() {
                 return running.await;
             }
         }
         let _seat = self.slow.take(&id.namespace, 1, 0).await;
-        self.run_on(self.small(job).await?, id, job, charge).await
+        // All slow seats were taken, so there is other work to yield to.
+        let worker = self.small(job).await?;
+        worker.handle.yield_processor();
+        run_on(worker, job, charge).await
     }
 
     async fn small(&self, job: &Job) -> Result<Worker, Death> {
@@ -193,30 +228,27 @@ impl Workers {
         let settings = Settings { limits: self.limits, skip_missing: false, memory };
         spawn_blocking(move || Worker::start(settings)).await.unwrap_or(Err(Death::Panicked))
     }
+}
 
-    async fn run_on(
-        &self,
-        worker: Worker,
-        id: &ObjectId,
-        job: &Arc<Job>,
-        charge: &Charge,
-    ) -> Result<(Worker, Answer), Death> {
-        let (handle, job, mut charge) = (worker.handle.clone(), job.clone(), charge.another());
-        let mut running = Running(Some(handle.clone()));
-        let mut work = spawn_blocking(move || {
-            worker.run(&job, &mut charge).map(|(worker, reply)| (worker, (reply, charge)))
-        });
-        let outcome = tokio::select! {
-            outcome = &mut work => outcome,
-            () = has_run_for(&handle, COSTLY) => {
-                self.costly.insert(id.clone(), ());
-                handle.yield_processor();
-                work.await
-            }
-        };
-        running.0 = None;
-        outcome.unwrap_or(Err(Death::Panicked))
-    }
+async fn run_on(
+    worker: Worker,
+    job: &Arc<Job>,
+    charge: &Charge,
+) -> Result<(Worker, Answer), Death> {
+    let (handle, job, mut charge) = (worker.handle.clone(), job.clone(), charge.another());
+    let mut running = Running(Some(handle.clone()));
+    let mut work = spawn_blocking(move || {
+        worker.run(&job, &mut charge).map(|(worker, reply)| (worker, (reply, charge)))
+    });
+    let outcome = tokio::select! {
+        outcome = &mut work => outcome,
+        () = has_run_for(&handle, COSTLY) => {
+            handle.yield_processor();
+            work.await
+        }
+    };
+    running.0 = None;
+    outcome.unwrap_or(Err(Death::Panicked))
 }
 
 /// The system takes a while to reclaim a process.

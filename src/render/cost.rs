@@ -13,13 +13,15 @@ const BYTES_PER_ITEM: u64 = 1 << 10;
 
 /// Whether the stack has a template, a schema or a query, whose cost no size tells.
 pub fn is_programmed(stack: &ValueStack) -> bool {
-    let computes = |layer: &Layer| {
-        layer.template
-            || layer.substitute && layer.values.is_some()
-            || layer.objects.as_ref().is_some_and(|objects| objects.json_path.is_some())
-            || layer.values_files.iter().flatten().any(|file| template::is_template(file))
-    };
-    stack.spec.schema.is_some() || stack.spec.all_layers().any(computes)
+    stack.spec.schema.is_some()
+        || stack.spec.all_layers().any(|layer| layer.template || holds_program(layer))
+}
+
+/// Whether the layer has a template or a query in the spec itself, and so needs no input to run one.
+fn holds_program(layer: &Layer) -> bool {
+    (layer.template || layer.substitute) && layer.values.is_some()
+        || layer.objects.as_ref().is_some_and(|objects| objects.json_path.is_some())
+        || layer.values_files.iter().flatten().any(|file| template::is_template(file))
 }
 
 /// Whether a round of rendering may take long.
@@ -41,8 +43,10 @@ pub fn is_costly(stack: &ValueStack, inputs: &Inputs) -> bool {
     let names = |layer: &Layer| layer.values_files.as_ref().map_or(1, Vec::len) as u64;
     let repeats = 1 + stack.spec.all_layers().map(names).sum::<u64>() / 16;
     let written = stack.spec.all_layers().map(of_layer).sum::<u64>() + rules;
-    is_programmed(stack)
-        || stack.spec.decryption.is_some()
+    // The first round has no file to run, check against or decrypt with. It only asks for them.
+    let runs_files = is_programmed(stack) || stack.spec.decryption.is_some();
+    stack.spec.all_layers().any(holds_program)
+        || runs_files && !inputs.is_empty()
         || written + repeats * size(inputs) > SMALL_BYTES
         || stack.spec.all_layers().any(|layer| layer.substitute)
             && expressions(stack, inputs)
@@ -194,8 +198,19 @@ mod tests {
     }
 
     #[test]
-    fn decryption_is_costly() {
-        let decryption = json!({"provider": "sops", "secretRef": {"name": "keys"}});
-        assert!(is_costly(&stack(json!({"layers": [], "decryption": decryption})), &Inputs::new()));
+    fn templates_in_files_schemas_and_decryption_are_costly_once_there_is_an_input() {
+        let source = json!({"kind": "ConfigMap", "name": "input"});
+        let inputs = Inputs::from([(Need::Applier, Ok(Answer::Objects(Vec::new())))]);
+        let verdicts =
+            |spec| [&Inputs::new(), &inputs].map(|it| is_costly(&stack(Value::clone(spec)), it));
+        let specs = [
+            json!({"layers": [], "decryption": {"provider": "sops", "secretRef": {"name": "keys"}}}),
+            json!({"layers": [], "schema": {"sourceRef": source}}),
+            json!({"layers": [{"sourceRef": source, "template": true}]}),
+            json!({"layers": [{"values": "a: {{ 1 }}", "template": true}]}),
+            json!({"layers": [{"sourceRef": source, "valuesFiles": ["{{ 1 }}"]}]}),
+        ];
+        let (later, always) = ([false, true], [true, true]);
+        assert_eq!(specs.each_ref().map(verdicts), [later, later, later, always, always]);
     }
 }

@@ -13,13 +13,12 @@ use serde::{Deserialize, Serialize};
 
 use super::job::{Job, Reply, write_line};
 use crate::api::{Failure, Reason};
+use crate::budget::NICENESS;
 use crate::memory::{Charge, Shortage};
 use crate::render::Limits;
 
 /// The largest set fits.
 const LONGEST_REPLY: u64 = 96 << 20;
-/// A process that is so much nicer gets a third as much of a busy processor.
-const NICENESS: i32 = 5;
 /// Linux counts a process's time in these.
 const TICK: Duration = Duration::from_millis(10);
 

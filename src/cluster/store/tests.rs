@@ -64,3 +64,24 @@ async fn only_a_list_or_an_answer_confirms_an_object() {
     store.list_ended(asked_at);
     assert!(store.is_confirmed(&id, asked_at) && store.get(&id).is_some());
 }
+
+#[tokio::test]
+async fn metadata_past_its_namespaces_share_is_cut_until_a_deletion_makes_room() {
+    let api = Api::new(kube::Config::new("http://127.0.0.1:1".parse().unwrap())).unwrap();
+    let (api, resource) = (api.with_room(1 << 20), Resource::known("Secret"));
+    let store = Store::<Meta>::new(&api, resource, Scope::default(), Box::new(|_| {}));
+    let large = |name: &str, key: &str| {
+        let annotations = json!({key: "x".repeat(250_000)});
+        let meta = json!({"name": name, "namespace": "apps", "resourceVersion": "1", "annotations": annotations});
+        Raw::from(serde_json::from_value::<Meta>(meta).unwrap())
+    };
+    let is_whole =
+        |name| !store.get(&ObjectId::new("Secret", "apps", name)).unwrap().annotations.is_empty();
+    store.watched(large("foreign", "example.com/a"), false);
+    ["a", "b", "c"].iter().for_each(|name| store.watched(large(name, "valfold.dev/a"), false));
+    assert_eq!(["a", "b", "c"].map(is_whole), [true, true, false]);
+
+    store.watched(large("a", "valfold.dev/a"), true);
+    store.observe(large("c", "valfold.dev/a"));
+    assert!(is_whole("c"));
+}

@@ -201,7 +201,10 @@ fn judge(cx: &Context, terms: &mut HashMap<String, Terms>, now: Now) -> Option<I
     for (_, stored) in &policies {
         let (policy, mut scope) = (&stored.object, Scope::new(&stored.object));
         let own = known.remove(&policy.metadata.uid).filter(|it| {
-            it.generation == policy.metadata.generation && it.end().is_none_or(|end| now.wall < end)
+            // A problem can end without an edit, if the policy was cut for lack of room.
+            it.generation == policy.metadata.generation
+                && it.problem.is_none()
+                && it.end().is_none_or(|end| now.wall < end)
         });
         let own = own.unwrap_or_else(|| Terms::new(cx, stored, now.wall));
         for (id, stack) in &stacks {

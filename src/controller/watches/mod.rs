@@ -148,8 +148,10 @@ fn set_listener(index: Arc<Index>) -> Listener<WatchedSet> {
 /// What a change of a stack or a set means to that object itself.
 fn own_wake<Spec, Status>(change: &Change<'_, Decoded<Spec, Status>>) -> Wake {
     let Some((old, new)) = change.old.zip(change.new) else { return Wake::Edit };
+    // The spec of an object that was cut for lack of room comes without a new generation.
+    let has_other_problem = old.problem != new.problem;
     let (old, new) = (&old.object.metadata, &new.object.metadata);
-    if (&old.uid, old.generation) != (&new.uid, new.generation) {
+    if (&old.uid, old.generation) != (&new.uid, new.generation) || has_other_problem {
         Wake::Edit
     } else if (&old.annotations, flux::applied_by(old)) != (&new.annotations, flux::applied_by(new))
     {

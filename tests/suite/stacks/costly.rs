@@ -151,6 +151,29 @@ fn downloads_that_one_namespace_sits_on_leave_room_for_another() {
 }
 
 #[test]
+fn large_specs_past_their_namespaces_share_fail_alone_and_recover_when_there_is_room() {
+    let ns = Cluster::shared().namespace();
+    let calm = ns.sibling("calm");
+    // The share holds two of these.
+    let _controller = ns.controller(&["--memory-limit=16Mi"]);
+    let large = json!({"layers": [{"values": format!("a: 1\n#{}", "x".repeat(280_000))}]});
+    let published = ["a", "b"].map(|name| ns.stack_of(name, large.clone()));
+    published.iter().for_each(|stack| stack.until_values(json!({"a": 1})));
+    let grown = ns.stack("grown", "layers: [{values: {a: 0}}]");
+    grown.until_values(json!({"a": 0}));
+
+    ns.stack_of("grown", large.clone());
+    assert_contains(&grown.until_failed("LimitExceeded"), &["large objects", "--memory-limit"]);
+    assert_eq!(grown.output().data("values.yaml"), "a: 0\n");
+    assert_bystander_is_published(&ns, "bystander");
+    let modest = json!({"layers": [{"values": format!("a: 1\n#{}", "x".repeat(80_000))}]});
+    calm.stack_of("web", modest).until_values(json!({"a": 1}));
+
+    published[0].delete();
+    grown.until_values(json!({"a": 1}));
+}
+
+#[test]
 fn a_worker_that_has_seen_a_secret_serves_no_other_namespace() {
     let ns = Cluster::shared().namespace();
     let other = ns.sibling("other");
