@@ -3,7 +3,7 @@
 use crate::check::Line;
 use crate::floor;
 
-const HEADLINE_SIZE: usize = 1000;
+pub const HEADLINE_SIZE: usize = 1000;
 const LEFT: usize = 210;
 const LONGEST_BAR: f64 = 420.0;
 const STEP: usize = 20;

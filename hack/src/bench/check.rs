@@ -112,7 +112,7 @@ pub struct Line {
     pub other: Option<(String, f64)>,
     ratio: Option<String>,
     target: Option<String>,
-    holds: Option<bool>,
+    pub holds: Option<bool>,
 }
 
 impl Line {

@@ -50,7 +50,7 @@ fn main() {
     let table = report::write(&run.figures, &run.arguments.out);
     print!("{table}");
     if run.arguments.publish {
-        report::publish(&table, &run.arguments.out);
+        report::publish(&run.figures, &run.arguments.out);
     }
     eprintln!("\nWrote figures.json, table.md and chart.svg in {}", run.arguments.out.display());
 }

@@ -27,7 +27,7 @@ pub struct Arguments {
     /// Measure nothing; report on the earlier figures
     #[arg(long)]
     pub report: bool,
-    /// Copy the table, the figures and the chart into docs/
+    /// Copy the headline rows, the figures and the chart into docs/
     #[arg(long)]
     pub publish: bool,
     /// Where the results are kept

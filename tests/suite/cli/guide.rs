@@ -1,4 +1,4 @@
-//! `docs/guide/review.md`, `docs/reference/cli.md` and `examples/review` are true.
+//! The README's commands, `docs/guide/review.md`, `docs/reference/cli.md` and `examples/review` are true.
 
 use super::*;
 use crate::project::docs::read;
@@ -12,7 +12,7 @@ fn the_guides_commands_print_what_it_shows() {
     std::os::unix::fs::symlink(valfold_binary(), programs.join("valfold")).unwrap();
     let path = format!("{}:{}", programs.join(""), std::env::var("PATH").unwrap());
 
-    let page = read("docs/guide/review.md");
+    let page = read("README.md") + &read("docs/guide/review.md");
     let sessions = page.split("```console\n").skip(1).map(|rest| rest.split("```").next().unwrap());
     let steps = Vec::from_iter(sessions.flat_map(|session| session.split("$ ").skip(1)));
     assert!(steps.len() >= 5);

@@ -84,15 +84,14 @@ fn the_readmes_table_lists_every_page() {
 fn the_main_job_is_quoted_with_what_its_command_prints() {
     let job = Job("main-job");
     let stack = job.read("manifests/stack.yaml");
-    for page in ["README.md", "docs/guide/layered-values.md"] {
-        let text = read(page);
-        let mut scripts = text.split("```sh\n").map(|rest| rest.split("```").next().unwrap());
-        let command = scripts.find(|script| script.starts_with("valfold render")).expect(page);
-        let arguments = command.split_whitespace().skip(1).filter(|word| *word != "\\");
-        let mut valfold = isolated(&valfold_binary());
-        let printed = run(valfold.current_dir(repo_path("")).args(arguments), "").ok();
-        assert_quotes(page, [stack.clone(), printed]);
-    }
-    assert_quotes("docs/guide/layered-values.md", [job.read("manifests/release.yaml")]);
+    let page = "docs/guide/layered-values.md";
+    let text = read(page);
+    let mut scripts = text.split("```sh\n").map(|rest| rest.split("```").next().unwrap());
+    let command = scripts.find(|script| script.starts_with("valfold render")).expect(page);
+    let arguments = command.split_whitespace().skip(1).filter(|word| *word != "\\");
+    let mut valfold = isolated(&valfold_binary());
+    let printed = run(valfold.current_dir(repo_path("")).args(arguments), "").ok();
+    assert_quotes(page, [stack.clone(), printed, job.read("manifests/release.yaml")]);
+    assert_quotes("README.md", [stack.clone()]);
     assert_quotes("docs/reference/valuestack.md", [stack]);
 }
