@@ -77,7 +77,7 @@ impl State {
         let multiple = match to {
             ..=TINY => 8,
             _ if to <= SMALL => 4,
-            _ => 2,
+            _ => 3,
         };
         let goes_first = |other| other != namespace && held_by(other) < held_by(namespace);
         let must_yield = to > SMALL && self.waiting.iter().any(goes_first);
@@ -182,7 +182,7 @@ mod tests {
     fn large_charges_leave_room_for_small_ones_of_the_same_namespace() {
         let memory = Memory::new(320 * MIB);
         let large = Vec::from_iter(std::iter::from_fn(|| take(&memory, "a", 5 * MIB)));
-        assert_eq!(large.len(), 34);
+        assert_eq!(large.len(), 38);
         assert!(take(&memory, "a", MIB).is_some());
     }
 

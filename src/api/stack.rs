@@ -7,7 +7,9 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::syntax::{KEY_PATTERN, NAME_PATTERN, NAMESPACE_PATTERN};
-use super::{Duration, Layer, Object, ObjectId, OutputKind, SchemaRef, StackStatus, names};
+use super::{
+    Condition, Duration, Layer, Object, ObjectId, OutputKind, Reason, SchemaRef, StackStatus, names,
+};
 
 pub(super) const DEFAULT_REMOVAL_DELAY: time::Duration = time::Duration::from_secs(60);
 
@@ -79,6 +81,16 @@ impl StackSpec {
 impl ValueStack {
     pub fn id(&self) -> ObjectId {
         self.metadata.id(names::VALUE_STACK)
+    }
+
+    /// The status has this condition `Ready` for the present spec.
+    pub fn ready(&self) -> Option<&Condition> {
+        let ready = self.status.header.conditions.ready();
+        ready.filter(|it| it.observed_generation == self.metadata.generation)
+    }
+
+    pub fn is_past_a_limit(&self) -> bool {
+        self.ready().is_some_and(|it| it.reason == Reason::LimitExceeded.to_string())
     }
 
     pub fn output_id(&self) -> ObjectId {

@@ -35,6 +35,8 @@ pub struct Decoded<Spec, Status> {
     /// The spec is the default one if there is a `problem`.
     pub object: Arc<Object<Spec, Status>>,
     pub problem: Option<Failure>,
+    /// Even a write of its status keeps the API server busy for long.
+    pub is_large: bool,
 }
 
 impl<Spec, Status> Watched for Decoded<Spec, Status>
@@ -43,13 +45,18 @@ where
     Status: DeserializeOwned + Default + Send + Sync + 'static,
 {
     fn decode(raw: Raw, _: Option<&Self>) -> Self {
-        let spec = raw.spec();
+        let (spec, is_large) =
+            (raw.spec(), raw.spec.as_ref().is_some_and(|it| it.get().len() as u64 > FREE_BYTES));
         let problem = spec.as_ref().err().map(|error| {
             let message = format!("cannot read the spec: {error}; correct it, or upgrade valfold");
             Failure::new(Reason::InvalidSpec, message)
         });
         let (spec, status) = (spec.unwrap_or_default(), raw.status().unwrap_or_default());
-        Self { object: Arc::new(Object { metadata: raw.metadata.slim(), spec, status }), problem }
+        Self {
+            object: Arc::new(Object { metadata: raw.metadata.slim(), spec, status }),
+            problem,
+            is_large,
+        }
     }
 
     fn weight(raw: &Raw) -> u64 {
@@ -65,6 +72,6 @@ where
         let message = "the namespace's large objects do not all fit the controller's memory; move \
                        inline values into files, or raise --memory-limit";
         let problem = Failure::new(Reason::LimitExceeded, message);
-        Self { object: Arc::new(object), problem: Some(problem) }
+        Self { object: Arc::new(object), problem: Some(problem), is_large: true }
     }
 }

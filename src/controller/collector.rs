@@ -106,7 +106,7 @@ impl Collector<'_> {
         }
         let everywhere = &self.cx.shard.namespace;
         let of_stack = |raw| {
-            let WatchedStack { object: stack, problem } = Watched::decode(raw, None);
+            let WatchedStack { object: stack, problem, .. } = Watched::decode(raw, None);
             let Meta { namespace: home, name, .. } = &stack.metadata;
             if problem.is_some() {
                 outputs.retain(|id, meta| {

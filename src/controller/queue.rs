@@ -1,6 +1,7 @@
 //! The work queue of one kind: one pass per object at a time, and namespaces take turns.
+//! A namespace's heavy objects have a lane of their own, so its others never queue behind them.
 
-use std::collections::{BTreeSet, HashMap, VecDeque};
+use std::collections::{BTreeSet, HashMap, HashSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -10,8 +11,10 @@ use crate::api::ObjectId;
 use crate::plan::settle::Unsettled;
 pub use crate::plan::settle::Wake;
 
-/// A namespace with nothing running may exceed the concurrency, up to this many times.
+/// A lane with nothing running may exceed the concurrency, up to this many times.
 const HEADROOM: usize = 4;
+/// A heavy lane gets only this part of the concurrency, since its writes keep the API server busy.
+const HEAVY_PART: usize = 4;
 const SLOW: Duration = Duration::from_millis(100);
 
 /// What has woken an object.
@@ -36,8 +39,16 @@ enum Phase {
 struct Entry {
     wakes: Wakes,
     phase: Phase,
+    /// The object is queued or running in the heavy lane.
+    is_heavy: bool,
     timer: Option<Instant>,
     forgotten: bool,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct LaneId {
+    namespace: String,
+    is_heavy: bool,
 }
 
 #[derive(Default)]
@@ -57,9 +68,10 @@ impl Lane {
 #[derive(Default)]
 struct State {
     entries: HashMap<ObjectId, Entry>,
-    lanes: HashMap<String, Lane>,
-    /// The namespaces that have something queued.
-    turns: VecDeque<String>,
+    lanes: HashMap<LaneId, Lane>,
+    /// The lanes that have something queued.
+    turns: VecDeque<LaneId>,
+    heavy: HashSet<ObjectId>,
     timers: BTreeSet<(Instant, ObjectId)>,
     queued: usize,
     running: usize,
@@ -74,25 +86,32 @@ pub struct Queue {
 }
 
 /// A pass takes its place back when this is dropped.
-struct Aside<'a>(&'a Queue, &'a str);
+struct Aside<'a>(&'a Queue, LaneId);
 
 impl Drop for Aside<'_> {
     fn drop(&mut self) {
-        self.0.state.lock().change_lane(self.1, |lane| lane.aside -= 1);
+        self.0.state.lock().change_lane(&self.1, |lane| lane.aside -= 1);
     }
 }
 
 impl Queue {
     /// If a step of a pass takes long, another pass may start in its place.
-    pub async fn aside_if_slow<T>(&self, namespace: &str, step: impl Future<Output = T>) -> T {
+    pub async fn aside_if_slow<T>(&self, id: &ObjectId, step: impl Future<Output = T>) -> T {
         let mut step = Box::pin(step);
         if let Ok(done) = tokio::time::timeout(SLOW, &mut step).await {
             return done;
         }
-        self.state.lock().change_lane(namespace, |lane| lane.aside += 1);
-        let _aside = Aside(self, namespace);
+        let lane = self.state.lock().lane_of(id);
+        self.state.lock().change_lane(&lane, |lane| lane.aside += 1);
+        let _aside = Aside(self, lane);
         self.progress.notify_one();
         step.await
+    }
+
+    /// Chooses the object's lane for its later wakes.
+    pub fn set_heavy(&self, id: &ObjectId, is_heavy: bool) {
+        let heavy = &mut self.state.lock().heavy;
+        _ = if is_heavy { heavy.insert(id.clone()) } else { heavy.remove(id) };
     }
 
     pub fn wake(&self, id: &ObjectId, wake: Wake) {
@@ -194,6 +213,7 @@ impl State {
                 outstanding: true,
             },
             phase: Phase::Idle,
+            is_heavy: false,
             timer: None,
             forgotten: false,
         });
@@ -208,10 +228,11 @@ impl State {
             Phase::Queued => {}
             Phase::Running { .. } => entry.phase = Phase::Running { again: true },
             Phase::Idle => {
-                entry.phase = Phase::Queued;
-                let lane = self.lanes.entry(id.namespace.clone()).or_default();
+                (entry.phase, entry.is_heavy) = (Phase::Queued, self.heavy.contains(id));
+                let turn = self.lane_of(id);
+                let lane = self.lanes.entry(turn.clone()).or_default();
                 if lane.queued.is_empty() {
-                    self.turns.push_back(id.namespace.clone());
+                    self.turns.push_back(turn);
                 }
                 lane.queued.push_back(id.clone());
                 self.queued += 1;
@@ -219,13 +240,18 @@ impl State {
         }
     }
 
-    fn change_lane(&mut self, namespace: &str, change: impl FnOnce(&mut Lane)) {
-        let lane = self.lanes.entry(namespace.to_owned()).or_default();
+    fn lane_of(&self, id: &ObjectId) -> LaneId {
+        let is_heavy = self.entries.get(id).is_some_and(|entry| entry.is_heavy);
+        LaneId { namespace: id.namespace.clone(), is_heavy }
+    }
+
+    fn change_lane(&mut self, id: &LaneId, change: impl FnOnce(&mut Lane)) {
+        let lane = self.lanes.entry(id.clone()).or_default();
         self.aside -= lane.running - lane.active();
         change(lane);
         self.aside += lane.running - lane.active();
         if lane.running + lane.aside == 0 && lane.queued.is_empty() {
-            self.lanes.remove(namespace);
+            self.lanes.remove(id);
         }
     }
 
@@ -238,20 +264,23 @@ impl State {
     }
 
     fn start(&mut self, concurrency: usize) -> Option<ObjectId> {
+        let has_room = |turn: &LaneId| {
+            !turn.is_heavy || self.lanes[turn].active() < concurrency.div_ceil(HEAVY_PART)
+        };
         let turn = match self.running - self.aside {
-            running if running < concurrency => 0,
+            running if running < concurrency => self.turns.iter().position(has_room)?,
             running if running >= concurrency * HEADROOM => return None,
             // A namespace whose calls hang must not take every slot; others only borrow one.
             _ if self.lanes.values().all(|lane| lane.active() <= 1) => return None,
             _ => self.turns.iter().position(|turn| self.lanes[turn].active() == 0)?,
         };
-        let namespace = self.turns.remove(turn)?;
-        let lane = self.lanes.get_mut(&namespace)?;
+        let turn = self.turns.remove(turn)?;
+        let lane = self.lanes.get_mut(&turn)?;
         let id = lane.queued.pop_front()?;
         if !lane.queued.is_empty() {
-            self.turns.push_back(namespace);
+            self.turns.push_back(turn.clone());
         }
-        self.change_lane(&id.namespace, |lane| lane.running += 1);
+        self.change_lane(&turn, |lane| lane.running += 1);
         (self.queued, self.running) = (self.queued - 1, self.running + 1);
         let entry = self.entries.get_mut(&id)?;
         (entry.phase, entry.forgotten) = (Phase::Running { again: false }, false);
@@ -263,7 +292,7 @@ impl State {
 
     fn finish(&mut self, id: &ObjectId, timer: Option<Instant>) {
         self.running -= 1;
-        self.change_lane(&id.namespace, |lane| lane.running -= 1);
+        self.change_lane(&self.lane_of(id), |lane| lane.running -= 1);
         let Some(entry) = self.entries.get_mut(id) else { return };
         if std::mem::replace(&mut entry.phase, Phase::Idle) == (Phase::Running { again: true }) {
             self.wake(id, Wake::Output, Instant::now());
@@ -296,15 +325,33 @@ mod tests {
     }
 
     #[test]
+    fn heavy_objects_leave_most_slots_to_their_neighbours() {
+        let mut state =
+            State { heavy: (1..100).map(|name| id("apps", name)).collect(), ..State::default() };
+        (1..100).for_each(|name| state.wake(&id("apps", name), Wake::Input, Instant::now()));
+        let started = Vec::from_iter(std::iter::from_fn(|| state.start(16)));
+        assert_eq!(started.len(), 4);
+
+        state.wake(&id("apps", 0), Wake::Input, Instant::now());
+        assert_eq!(state.start(16), Some(id("apps", 0)));
+
+        // A pass ends in the lane in which it began.
+        state.heavy.clear();
+        started.iter().for_each(|it| state.finish(it, None));
+        assert_eq!(state.lanes.values().map(|lane| lane.running).sum::<usize>(), 1);
+    }
+
+    #[test]
     fn a_pass_with_two_slow_steps_takes_its_place_back() {
         let mut state = State::default();
         (0..3).for_each(|name| state.wake(&id("apps", name), Wake::Input, Instant::now()));
         state.start(1).unwrap();
-        state.change_lane("apps", |lane| lane.aside += 2);
+        let apps = state.lane_of(&id("apps", 0));
+        state.change_lane(&apps, |lane| lane.aside += 2);
         let second = state.start(1).unwrap();
         state.finish(&second, None);
         assert_eq!((state.running, state.aside), (1, 1));
-        state.change_lane("apps", |lane| lane.aside -= 2);
+        state.change_lane(&apps, |lane| lane.aside -= 2);
         assert_eq!(state.start(1), None);
     }
 

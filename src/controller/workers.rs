@@ -16,7 +16,7 @@ use tokio::time::sleep;
 use super::context::Context;
 use super::heavy;
 use super::runner::Interrupt;
-use crate::api::{Failure, ObjectId, Reason};
+use crate::api::{Condition, Failure, ObjectId, Reason};
 use crate::budget::Budget;
 use crate::memory::Charge;
 use crate::render::{Inputs, Limits, cost};
@@ -65,11 +65,9 @@ impl Standing {
         if cx.workers.costly.contains_key(id) {
             return Self::Costly;
         }
-        let Some(stack) = cx.watches.stacks.get(id) else { return Self::Unknown };
-        let (ready, meta) = (stack.object.status.header.conditions.ready(), &stack.object.metadata);
-        match ready.filter(|it| it.observed_generation == meta.generation) {
-            Some(ready) if ready.is_true() => Self::Proven,
-            Some(ready) if ready.reason == Reason::LimitExceeded.to_string() => Self::Costly,
+        match cx.watches.stacks.get(id) {
+            Some(stack) if stack.object.is_past_a_limit() => Self::Costly,
+            Some(stack) if stack.object.ready().is_some_and(Condition::is_true) => Self::Proven,
             _ => Self::Unknown,
         }
     }
@@ -104,7 +102,7 @@ pub async fn run(
     };
     let (queue, work) = (cx.index.queue(&id.kind), prepare_and_run(cx, id, task, inputs));
     tokio::select! {
-        answer = queue.aside_if_slow(&id.namespace, work) => Ok(answer?),
+        answer = queue.aside_if_slow(id, work) => Ok(answer?),
         () = outdated => Err(Interrupt::Wait(Some(std::time::Instant::now()))),
     }
 }

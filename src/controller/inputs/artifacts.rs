@@ -45,7 +45,7 @@ impl Reader<'_> {
                     let search =
                         heavy::run(&who.namespace, !files.is_quick_search(patterns), search);
                     let queue = cx.index.queue(&who.kind);
-                    if let Some(Ok(hash)) = queue.aside_if_slow(&who.namespace, search).await {
+                    if let Some(Ok(hash)) = queue.aside_if_slow(who, search).await {
                         cx.index.note_files(who, id, patterns, hash);
                     }
                     (newest, files)

@@ -83,7 +83,7 @@ impl Reader<'_> {
         let convert = move || source_from_object(&kind, object);
         let source = heavy::run(&self.who.namespace, bytes > LARGE_OBJECT, convert);
         let queue = self.cx.index.queue(&self.who.kind);
-        let source = queue.aside_if_slow(&self.who.namespace, source).await;
+        let source = queue.aside_if_slow(self.who, source).await;
         let mut source =
             source.ok_or_else(|| Death::Panicked.failure(&self.cx.options.limits))??;
         source.meta =

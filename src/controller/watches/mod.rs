@@ -125,6 +125,8 @@ fn object_listener(index: Arc<Index>) -> Listener<Meta> {
 fn stack_listener(index: Arc<Index>, releases: releases::Releases) -> Listener<WatchedStack> {
     Box::new(move |change| {
         let (Change { id, old, new }, wake) = (&change, own_wake(&change));
+        let is_heavy = new.is_some_and(|it| it.is_large || it.object.is_past_a_limit());
+        index.queue(&id.kind).set_heavy(id, is_heavy);
         if wake == Wake::Edit {
             // The output is known before any pass, so that a stack built on this one waits for it.
             // No pass renews it, since a pass may have an older spec.
