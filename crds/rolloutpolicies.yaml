@@ -187,6 +187,9 @@ spec:
                   items:
                     type: string
                   type: array
+                checkpoint:
+                  description: "Tells the next leader which unhealthy stacks no change waits for."
+                  type: string
                 conditions:
                   description: "Ready, and those of Reconciling, Stalled, Held, SourceStale and Outdated that are true."
                   items:

@@ -1,4 +1,4 @@
-//! Rollouts: the real ledger and plan, against commits, two sources of one repository that fetch
+//! Rollouts: the real coordinator and plan, against commits, two sources of one repository that fetch
 //! when they like, lagging watches, slow upgrades and crashes.
 
 use std::collections::HashMap;
@@ -11,13 +11,13 @@ use serde_json::json;
 use crate::api::ObjectId;
 use crate::api::rollout::RolloutPolicy;
 use crate::plan::Flux;
-use crate::plan::group::{self, Candidate, Observed, Plan, StackAction, StackFacts, Turn, Which};
+use crate::plan::group::{self, Candidate, Gate, Observed, Plan, StackAction, StackFacts, Which};
 use crate::plan::kustomization::KustomizationState;
 use crate::plan::rest::Rest;
 use crate::plan::rollout::health::Health;
 use crate::plan::rollout::{
-    Census, Channel, Chronicle, Fleet, Input, Ledger, Look, Note, Now, Outcome, Reach, Scope,
-    Shape, Track, usual_hold,
+    CacheSync, Channel, CommitOrder, Coordinator, Fleet, Input, InputHash, Now, Observation,
+    RenderResult, Scope, StackRollout, Watermark, WriteRecord, usual_hold,
 };
 use crate::plan::source::{GeneratorState, SourceState};
 
@@ -40,7 +40,7 @@ struct Stack {
     source: usize,
     reads_shared: bool,
     output: Values,
-    note: Option<Note>,
+    record: Option<WriteRecord>,
     writes: usize,
     /// The release has finished with this write, and with this health. The watch shows `seen`.
     release: (usize, Health),
@@ -50,7 +50,7 @@ struct Stack {
     /// It was woken then, and has had no pass since.
     woken_at: Option<Instant>,
     read: Option<Values>,
-    results: HashMap<Shape, Values>,
+    results: HashMap<InputHash, Values>,
 }
 
 struct World {
@@ -67,10 +67,10 @@ struct World {
     fetched: [(usize, u64); 2],
     stacks: Vec<Stack>,
     sources: [Option<Arc<SourceState>>; 2],
-    chronicle: Chronicle,
-    ledger: Ledger,
-    /// A census takes a tick.
-    census: Option<(Instant, HashMap<ObjectId, Reach>)>,
+    commit_order: CommitOrder,
+    coordinator: Coordinator,
+    /// A cache sync takes a tick.
+    sync: Option<(Instant, HashMap<(ObjectId, bool), Watermark>)>,
 }
 
 fn source_id(at: usize) -> ObjectId {
@@ -100,7 +100,7 @@ impl Fleet for Vec<Stack> {
         self.iter().any(|it| it.id == *id && it.woken_at.is_some())
     }
 
-    fn health(&self, id: &ObjectId, _: &Track) -> Health {
+    fn health(&self, id: &ObjectId, _: &StackRollout) -> Health {
         let current = self.iter().find(|it| it.id == *id && it.seen.0 == it.writes);
         current.map_or(Health::Progressing, |it| it.seen.1.clone())
     }
@@ -125,7 +125,7 @@ impl World {
             source: rng.usize(..2),
             reads_shared: at < WAVES || rng.bool(),
             output: (0, 0),
-            note: None,
+            record: None,
             writes: 0,
             release: (0, Health::Healthy(None)),
             seen: (0, Health::Healthy(None)),
@@ -142,9 +142,9 @@ impl World {
             bad: Vec::new(),
             fetched: [(0, 0); 2],
             sources: [None, None],
-            chronicle: Chronicle::default(),
-            ledger: Ledger::default(),
-            census: None,
+            commit_order: CommitOrder::default(),
+            coordinator: Coordinator::default(),
+            sync: None,
             is_traced: crate::setting("SIMULATION_SEED").is_some(),
             rng,
             now,
@@ -214,7 +214,7 @@ impl World {
                 self.pass(at)?;
             }
         }
-        self.judge();
+        self.evaluate();
         Ok(())
     }
 
@@ -258,7 +258,7 @@ impl World {
 
     fn crash(&mut self) {
         self.trace(|| "valfold starts".into());
-        (self.ledger, self.chronicle, self.sources, self.census) = Default::default();
+        (self.coordinator, self.commit_order, self.sources, self.sync) = Default::default();
         for stack in &mut self.stacks {
             (stack.read, stack.seen) = (None, stack.release.clone());
             stack.results.clear();
@@ -292,9 +292,9 @@ impl World {
     }
 
     fn point(&mut self, source: usize) -> crate::plan::rollout::Point {
-        let mut chronicle = std::mem::take(&mut self.chronicle);
-        let point = chronicle.point(self, &source_id(source), |_| true);
-        self.chronicle = chronicle;
+        let mut commit_order = std::mem::take(&mut self.commit_order);
+        let point = commit_order.point(self, &source_id(source), |_| true);
+        self.commit_order = commit_order;
         point
     }
 
@@ -311,44 +311,40 @@ impl World {
             through: Some(id.clone()),
             rotates: false,
         };
-        let outcome = |it: Values| Outcome {
-            shape: Shape::of(&[input(it)]),
+        let rendered = |it: Values| RenderResult {
+            input_hash: InputHash::of(&[input(it)]),
             digest: format!("{it:?}").into(),
         };
-        let channel = Channel {
-            id: id.clone(),
-            commit: "".into(),
-            ahead,
-            seen: None,
-            feeds: true,
-            is_suspended: false,
-        };
-        let look = Look {
+        let channel = Channel::new(id.clone(), ahead, true);
+        let observation = Observation {
             as_of,
             inputs: vec![input(values)],
             channels: vec![channel],
-            digest: Some(outcome(values).digest),
-            published: Some(outcome(stack.output).digest),
-            note: stack.note.clone(),
+            digest: Some(rendered(values).digest),
+            published: Some(rendered(stack.output).digest),
+            record: stack.record.clone(),
             editors: Vec::new(),
             was_waiting: false,
             group: Arc::default(),
             after: Vec::new(),
+            consumers: Vec::new(),
+            waves: 0,
         };
-        let track = self.ledger.track(&stack.id);
-        track.look(&stack.id, look);
+        let rollout = self.coordinator.rollout(&stack.id);
+        rollout.observe(&stack.id, observation);
         stack.read = Some(values);
-        stack.results.insert(outcome(values).shape, values);
+        stack.results.insert(rendered(values).input_hash, values);
 
-        let permit = track.permit(as_of, self.now.wall);
-        let earlier = permit.and_then(|it| stack.results.get(&track.shape_at(it.steps)?).copied());
+        let permit = rollout.permit(as_of, self.now.wall);
+        let earlier =
+            permit.and_then(|it| stack.results.get(&rollout.input_hash_at(it.steps)?).copied());
         let result = |which| if which == Which::Earlier { earlier } else { Some(values) };
         let is_admitted = |which: &Which| {
             permit
                 .zip(result(*which))
-                .is_some_and(|(permit, it)| track.admits(permit, &outcome(it)))
+                .is_some_and(|(permit, it)| rollout.admits(permit, &rendered(it)))
         };
-        let turn = Turn {
+        let gate = Gate {
             hold: usual_hold(&stack.id, ""),
             admits: [Which::Newest, Which::Pinned, Which::Earlier]
                 .into_iter()
@@ -359,45 +355,55 @@ impl World {
             goes_with_release: false,
         };
         let changes = values != stack.output;
-        match plan(&stack.id, changes, turn, as_of) {
+        match plan(&stack.id, changes, gate, as_of) {
             StackAction::Publish(which, _) if changes => {
                 let (values, id) = (result(which).unwrap(), stack.id.clone());
-                let note = track.claim(outcome(values), false, self.now.wall);
+                let record = rollout.begin_write(rendered(values), false, self.now.wall);
                 self.check_write(at, values)?;
                 let stack = &mut self.stacks[at];
-                (stack.output, stack.note, stack.writes) = (values, Some(note), stack.writes + 1);
-                self.ledger.track(&id).settle(Some(&outcome(values).digest));
+                (stack.output, stack.record, stack.writes) =
+                    (values, Some(record), stack.writes + 1);
+                self.coordinator.rollout(&id).end_write(Some(&rendered(values).digest));
             }
-            action => track.wait(action.is_queued().then(|| outcome(values)).as_ref(), None, as_of),
+            action => {
+                rollout.wait(action.is_queued().then(|| rendered(values)).as_ref(), None, as_of)
+            }
         }
         Ok(())
     }
 
-    fn judge(&mut self) {
-        if let Some((as_of, reach)) = self.census.take() {
+    fn evaluate(&mut self) {
+        if let Some((as_of, watermark)) = self.sync.take() {
             let ended_at = self.instant();
-            self.ledger.take_census(Census { as_of, ended_at, reach });
+            self.coordinator.finish_sync(CacheSync { as_of, ended_at, watermark });
         }
         let (policy, now) = (self.policy.clone(), self.instant());
         let mut scope = Scope::new(&policy);
         self.stacks.iter().for_each(|it| scope.add(&it.id, it.wave, false));
-        let judgement = self.ledger.judge(&[scope], &self.stacks, self.now);
-        for stack in self.stacks.iter_mut().filter(|it| judgement.wake.contains(&it.id)) {
+        let evaluation = self.coordinator.evaluate(&[scope], &self.stacks, self.now);
+        // The status is written late, so a new leader may find an old checkpoint.
+        if let Some(status) = evaluation.statuses[0].as_ref().filter(|_| self.rng.u8(..4) == 0) {
+            self.policy = Arc::new(RolloutPolicy { status: status.clone(), ..(*policy).clone() });
+        }
+        for stack in self.stacks.iter_mut().filter(|it| evaluation.wake.contains(&it.id)) {
             stack.woken_at = Some(now);
         }
-        let reach =
-            |at| (source_id(at), Reach { point: Some(self.point(at)), is_suspended: false });
-        let reach = HashMap::from_iter((0..2).map(reach));
-        if judgement.wants_census || self.ledger.census().is_none_or(|it| it.reach != reach) {
+        let watermark = |at| {
+            ((source_id(at), true), Watermark { point: Some(self.point(at)), is_suspended: false })
+        };
+        let watermark = HashMap::from_iter((0..2).map(watermark));
+        if evaluation.wants_sync
+            || self.coordinator.last_sync().is_none_or(|it| it.watermark != watermark)
+        {
             self.stacks.iter_mut().for_each(|it| it.seen = it.release.clone());
-            self.census = Some((self.instant(), reach));
+            self.sync = Some((self.instant(), watermark));
         }
     }
 }
 
-fn plan(id: &ObjectId, changes: bool, turn: Turn, as_of: Instant) -> StackAction {
+fn plan(id: &ObjectId, changes: bool, gate: Gate, as_of: Instant) -> StackAction {
     let result = Candidate { changes, is_newest: true, ..Candidate::default() };
-    let stack = StackFacts { turn: Some(Box::new(turn)), ..StackFacts::of(id.clone(), result) };
+    let stack = StackFacts { gate: Some(Box::new(gate)), ..StackFacts::of(id.clone(), result) };
     let (stacks, releases, rest) = (vec![stack], Vec::new(), Rest::without_writers());
     let observed =
         Observed { as_of, stacks, releases, rest, has_edits: false, webhook_works: true };

@@ -182,6 +182,14 @@ pub struct ReleaseStatus {
     pub last_attempted_revision: String,
     pub last_attempted_revision_digest: String,
     pub last_handled_reconcile_at: Option<String>,
+    /// These are Helm's revisions, newest first.
+    pub history: Vec<HelmRevision>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+pub struct HelmRevision {
+    pub last_deployed: String,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Deserialize)]

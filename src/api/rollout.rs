@@ -195,6 +195,9 @@ pub struct PolicyStatus {
     /// The first of the stacks that did not wait: they were forced, or changed with their release.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub out_of_turn: Vec<String>,
+    /// Tells the next leader which unhealthy stacks no change waits for.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub checkpoint: Option<String>,
 }
 
 #[derive(

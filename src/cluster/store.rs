@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -17,6 +17,9 @@ use crate::api::ObjectId;
 const MOST_CONFIRMATIONS: usize = 4096;
 const MOST_DELETIONS: usize = 256;
 const MOST_PROOFS: usize = 64;
+const MOST_SHARED_READS: usize = 64;
+/// A read waits this long for another of the same object, whose answer may serve it too.
+const SHARED_READ_WAIT: Duration = Duration::from_millis(100);
 
 /// What is kept of an object.
 pub trait Watched: Send + Sync + Sized + 'static {
@@ -57,6 +60,8 @@ struct Entry<T> {
     value: Arc<T>,
     /// When the watch's latest list, or a call of ours, last showed that it exists.
     seen_at: Instant,
+    /// This version came then, unless the object has not changed since a list first showed it.
+    changed_at: Option<Instant>,
 }
 
 struct State<T> {
@@ -78,6 +83,10 @@ pub struct Store<T> {
     confirmed: quick_cache::sync::Cache<ObjectId, Instant>,
     /// The versions of recent deletions, which can overtake the answer to a call.
     deleted: quick_cache::sync::Cache<ObjectId, u64>,
+    /// Whoever reads an object holds its lock.
+    reads: quick_cache::sync::Cache<ObjectId, Arc<tokio::sync::Mutex<()>>>,
+    /// The last [`Store::sync`] began then. It is locked during the next.
+    synced_at: tokio::sync::Mutex<Option<Instant>>,
     listener: Listener<T>,
 }
 
@@ -97,6 +106,8 @@ impl<T: Watched> Store<T> {
             state: Mutex::new(state),
             confirmed: quick_cache::sync::Cache::new(MOST_CONFIRMATIONS),
             deleted: quick_cache::sync::Cache::new(MOST_DELETIONS),
+            reads: quick_cache::sync::Cache::new(MOST_SHARED_READS),
+            synced_at: Default::default(),
             listener,
         })
     }
@@ -110,6 +121,10 @@ impl<T: Watched> Store<T> {
         self.state.lock().objects.get(id).map(|entry| entry.value.clone())
     }
 
+    pub fn changed_at(&self, id: &ObjectId) -> Option<Instant> {
+        self.state.lock().objects.get(id)?.changed_at
+    }
+
     pub fn find_all(&self, wanted: impl Fn(&T) -> bool) -> Vec<(ObjectId, Arc<T>)> {
         let state = self.state.lock();
         let found = state.objects.iter().filter(|(_, entry)| wanted(&entry.value));
@@ -118,6 +133,12 @@ impl<T: Watched> Store<T> {
 
     /// The object as it was at `as_of` or later. Everyone woken by one event shares one request.
     pub async fn read(&self, id: &ObjectId, as_of: Instant) -> Result<Option<Arc<T>>, ApiError> {
+        if self.is_confirmed(id, as_of) {
+            return Ok(self.get(id));
+        }
+        let lock = self.reads.get(id).unwrap_or_default();
+        self.reads.insert(id.clone(), lock.clone());
+        let _reading = tokio::time::timeout(SHARED_READ_WAIT, lock.lock()).await;
         if !self.is_confirmed(id, as_of) {
             let asked_at = Instant::now();
             let found = self.api.get(&self.path(id), T::DETAIL).await?;
@@ -135,9 +156,21 @@ impl<T: Watched> Store<T> {
         }
     }
 
+    /// Takes in every object of the scope as it was at `as_of` or later. Callers share one list.
+    pub async fn sync(&self, as_of: Instant) -> Result<(), ApiError> {
+        let mut synced_at = self.synced_at.lock().await;
+        if synced_at.max(self.state.lock().current_as_of) < Some(as_of) {
+            let asked_at = Instant::now();
+            self.catch_up(&self.scope.selector).await?;
+            *synced_at = Some(asked_at);
+        }
+        Ok(())
+    }
+
     /// Takes in every object with these labels that the watch has yet to show as it is now. They
     /// must select nothing outside the scope.
     pub async fn catch_up(&self, selector: &str) -> Result<(), ApiError> {
+        let asked_at = Instant::now();
         for listed in self.list(selector).await? {
             let id = listed.metadata.id(&self.resource.kind);
             let is_behind = || {
@@ -149,6 +182,9 @@ impl<T: Watched> Store<T> {
                 && is_behind()
             {
                 self.put(&mut self.state.lock(), &id, raw, false);
+            }
+            if !is_behind() && self.confirmed.get(&id) < Some(asked_at) {
+                self.confirmed.insert(id, asked_at);
             }
         }
         Ok(())
@@ -267,7 +303,9 @@ impl<T: Watched> Store<T> {
             true => T::decode(raw, old.as_deref()),
             false => T::cut(raw),
         });
-        state.objects.insert(id.clone(), Entry { version, value: value.clone(), seen_at });
+        let changed_at = (old.is_some() || !listed).then_some(seen_at);
+        let entry = Entry { version, value: value.clone(), seen_at, changed_at };
+        state.objects.insert(id.clone(), entry);
         (self.listener)(Change { id, old: old.as_deref(), new: Some(&value) });
     }
 

@@ -81,7 +81,7 @@ impl Progress {
         let is_changing = may_be_half_way(&stack.newest);
         let is_kept_back = is_changing && !action.is_final();
         Self {
-            is_pending: is_kept_back && !is_vanished && stack.turn.is_none(),
+            is_pending: is_kept_back && !is_vanished && stack.gate.is_none(),
             is_lagging: is_kept_back
                 && (!is_published || rest.lagging.is_some() || rest.is_newest_applied),
             is_stuck: is_vanished || matches!(action, StackAction::Fail(_)),

@@ -30,6 +30,8 @@ pub struct Release {
     /// It is not ready for this reason, which is more than a wait.
     pub failure: Option<Box<str>>,
     pub ready_changed_at: Option<SystemTime>,
+    /// Helm began its newest revision then.
+    pub deployed_at: Option<SystemTime>,
 }
 
 impl Release {
@@ -57,6 +59,9 @@ impl Release {
             ready_changed_at: conditions
                 .ready()
                 .and_then(|it| schedule::parse_time(&it.last_transition_time)),
+            deployed_at: std::mem::take(&mut status.history)
+                .first()
+                .and_then(|it| schedule::parse_time(&it.last_deployed)),
             is_ready: conditions.ready().is_some_and(|it| it.is_true()),
             id: metadata.id(names::HELM_RELEASE),
             generation: metadata.generation,

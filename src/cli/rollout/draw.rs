@@ -4,7 +4,7 @@ use std::time::SystemTime;
 
 use serde_json::{Value as Json, json};
 
-use crate::api::rollout::{Phase, RolloutPolicy, WaveStatus};
+use crate::api::rollout::{Phase, PolicyStatus, RolloutPolicy, WaveStatus};
 use crate::api::schedule::parse_time;
 use crate::cli::style::{Palette, Tint};
 
@@ -19,7 +19,7 @@ pub struct Shown {
 impl Shown {
     pub fn to_json(&self) -> Json {
         let RolloutPolicy { metadata, spec, status } = &self.policy;
-        let mut json = json!(status);
+        let mut json = json!(PolicyStatus { checkpoint: None, ..status.clone() });
         for (at, error) in self.errors.iter().enumerate() {
             json["failures"][at]["message"] = json!(error);
         }

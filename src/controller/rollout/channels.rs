@@ -1,107 +1,246 @@
-//! How far the sources, Kustomizations and sets that bring commits to stacks have got.
+//! How far each channel has got. A channel is the last link of a chain: a Kustomization takes
+//! changes from its parent and its variables too, and a set or a stack from all that it reads.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use crate::api::{Failure, ObjectId, Read, SourceKind, flux, names};
+use crate::api::flux::{self, Applier};
+use crate::api::{Failure, Meta, ObjectId, Read, SourceKind, names};
+use crate::cluster::ApiError;
 use crate::controller::context::Context;
 use crate::controller::flux::FluxView;
-use crate::plan::Flux;
-use crate::plan::rollout::{Channel, Place, Point, Position, Reach, history_of};
+use crate::controller::graph;
+use crate::plan::kustomization::KustomizationState;
+use crate::plan::rollout::{Channel, Place, Point, Position, Watermark, history_of};
 use crate::plan::source::{self, Record};
+use crate::render::set::marks;
+
+/// Each stack keeps a position for each link, so only the nearest are followed.
+const LONGEST_CHAIN: usize = 64;
 
 /// Describes a channel as of a time. Of a source, the stack has `read` this artifact.
 pub async fn channel(
     cx: &Context,
-    id: &ObjectId,
+    (id, feeds): (&ObjectId, bool),
     read: Option<&Arc<Record>>,
-    feeds: bool,
     as_of: Instant,
 ) -> Result<Channel, Failure> {
-    let (mut ahead, mut commit) = (BTreeMap::new(), id.to_string());
-    if id.kind == names::VALUE_STACK_SET {
-        ahead.extend(set_position(cx, id));
-    }
-    for part in parts(cx, id) {
-        let (mut source, mut revision) = (part.clone(), None);
-        if part.kind == names::KUSTOMIZATION {
-            // Flux records a revision before it edits anything, and the watches may be behind on that.
-            let failure =
-                |error: crate::cluster::ApiError| error.failure(format_args!("read {part}"));
-            let found = match cx.sees(&part.namespace) {
-                true => cx.watches.kustomizations.read(&part, as_of).await.map_err(failure)?,
-                false => None,
-            };
-            let Some(state) = found.filter(|it| is_watched(cx, &it.source())) else { continue };
-            (source, revision) =
-                (state.source(), Some(state.object.status.last_attempted_revision.clone()));
-            cx.watches.sources(&source.kind).read(&source, as_of).await.map_err(failure)?;
-        }
-        let is_wanted = |it: &Record| match (&revision, read) {
-            (Some(revision), _) => it.artifact.revision == *revision,
-            (None, Some(read)) => source::is_same(&it.artifact, &read.artifact),
-            (None, None) => true,
+    let chain = chain(cx, id, feeds);
+    let (mut ahead, mut commits, mut edits) = (BTreeMap::new(), Vec::new(), Vec::new());
+    for link in &chain {
+        let commit = match &*link.kind {
+            names::KUSTOMIZATION => {
+                let attempted = attempted(cx, link, feeds, as_of).await;
+                attempted.map_err(|error| error.failure(format_args!("read {link}")))?
+            }
+            kind if SourceKind::is_flux(kind) => {
+                let newest = || cx.watches.sources(kind).get(link)?.recent.front().cloned();
+                read.cloned().or_else(newest).map(|read| {
+                    let point = point(cx, link, |it| source::is_same(&it.artifact, &read.artifact));
+                    (link.clone(), read.artifact.revision.clone(), point)
+                })
+            }
+            _ => None,
         };
-        ahead.extend(&*point(cx, &source, is_wanted));
-        if let Some(revision) = revision.as_ref().or(read.map(|it| &it.artifact.revision)) {
-            commit = format!("{revision} of {source}");
+        if let Some((source, revision, point)) = commit {
+            commits.push((history_of(&source), format!("{revision} of {source}").into()));
+            merge(&mut ahead, point.iter().map(|(history, it)| (*history, *it)), Place::latest);
+        }
+        if let Some((history, place)) = own_position(cx, link, feeds) {
+            edits.push((history, link.to_string().into()));
+            ahead.insert(history, place);
         }
     }
-    let (commit, ahead) = (commit.into(), Arc::new(ahead));
-    Ok(Channel { id: id.clone(), commit, ahead, seen: None, feeds, is_suspended: false })
+    commits.extend(edits);
+    let stacks = chain.into_iter().filter(|it| it.kind == names::VALUE_STACK).collect();
+    Ok(Channel { names: commits, stacks, ..Channel::new(id.clone(), Arc::new(ahead), feeds) })
 }
 
-/// Gives what has come through a channel in full, as far as the watches have told.
-pub fn reach(cx: &Context, id: &ObjectId) -> Reach {
-    let flux = FluxView::new(cx, None);
-    match &*id.kind {
-        names::KUSTOMIZATION => flux.kustomization(id).map_or(GONE, |it| Reach {
-            point: (!it.has_new_spec())
-                .then(|| point(cx, &it.source(), |record| record.artifact.revision == it.applied)),
-            is_suspended: it.object.spec.suspend,
-        }),
-        names::VALUE_STACK_SET => cx.watches.sets.get(id).map_or(GONE, |set| {
-            let parts = parts(cx, id).into_iter().filter_map(|it| reach(cx, &it).point);
-            let mut point = BTreeMap::from_iter(set_position(cx, id));
-            parts.for_each(|it| point.extend(&*it));
-            let point = (!cx.index.queue(&id.kind).is_outstanding(id)).then(|| Arc::new(point));
-            Reach { point, is_suspended: set.object.spec.suspend }
-        }),
-        _ => flux.source(id).map_or(GONE, |it| {
-            // Its readers are woken as soon as an artifact's files are here.
-            let is_here =
-                |it: &Record| cx.watches.artifacts.files(id, &it.artifact.digest, &[]).is_some();
-            Reach { point: Some(point(cx, id, is_here)), is_suspended: it.spec.suspend }
-        }),
+/// Gives a Kustomization's source, and the revision and the point that it has begun to apply. Flux
+/// records these before it edits anything, but the watches may be behind on that.
+async fn attempted(
+    cx: &Context,
+    id: &ObjectId,
+    feeds: bool,
+    as_of: Instant,
+) -> Result<Option<(ObjectId, String, Point)>, ApiError> {
+    let found = cx.watches.kustomizations.read(id, as_of).await?;
+    let Some(state) = found.filter(|it| is_watched(cx, &it.source())) else { return Ok(None) };
+    let (source, revision) = (state.source(), &state.object.status.last_attempted_revision);
+    cx.watches.sources(&source.kind).read(&source, as_of).await?;
+    for object in variable_objects(&state).iter().filter(|_| feeds) {
+        cx.watches.objects(&object.kind).read(object, as_of).await?;
+    }
+    let point = point(cx, &source, |it| it.artifact.revision == *revision);
+    Ok(Some((source, revision.clone(), point)))
+}
+
+/// Gives what has come through all of a chain, as far as the watches have told.
+pub fn watermark(cx: &Context, chain: &[ObjectId], feeds: bool) -> Watermark {
+    let mut all = BTreeMap::new();
+    let has_delivered = chain.iter().all(|link| {
+        let Some(point) = delivered(cx, link, feeds) else { return false };
+        merge(&mut all, point.iter().map(|(history, it)| (*history, *it)), Place::earliest);
+        all.extend(own_position(cx, link, feeds));
+        true
+    });
+    Watermark {
+        point: has_delivered.then(|| Arc::new(all)),
+        is_suspended: chain.first().is_none_or(|it| !is_running(cx, it)),
     }
 }
 
-const GONE: Reach = Reach { point: None, is_suspended: true };
+/// Gives the commits that one link has passed on. It is `None` while the link is behind an edit.
+fn delivered(cx: &Context, link: &ObjectId, feeds: bool) -> Option<Point> {
+    let watches = &cx.watches;
+    match &*link.kind {
+        names::KUSTOMIZATION => {
+            let state = watches.kustomizations.get(link)?;
+            // Flux fills in an edited variable only at its next run.
+            let is_newer =
+                |it: &ObjectId| watches.objects(&it.kind).changed_at(it) > Some(state.started_at);
+            let is_behind =
+                state.has_new_spec() || (feeds && variable_objects(&state).iter().any(is_newer));
+            let is_applied = |it: &Record| it.artifact.revision == state.applied;
+            (!is_behind).then(|| point(cx, &state.source(), is_applied))
+        }
+        names::VALUE_STACK | names::VALUE_STACK_SET => {
+            let (wakes, progress) =
+                (cx.index.queue(&link.kind).wakes(link)?, watches.progress.get(link)?);
+            let is_behind = watches.progress.as_of(link) < Some(wakes.changed_at)
+                || progress.is_pending
+                || progress.is_stuck
+                || cx.rollouts.coordinator.lock().is_waiting(link);
+            (!is_behind).then(Point::default)
+        }
+        // Its readers are woken as soon as an artifact's files are here.
+        kind if SourceKind::is_flux(kind) => Some(point(cx, link, |it| {
+            watches.artifacts.files(link, &it.artifact.digest, &[]).is_some()
+        })),
+        _ => Some(Point::default()),
+    }
+}
+
+/// Gives a link's place in the history of its own edits.
+fn own_position(cx: &Context, link: &ObjectId, feeds: bool) -> Option<(u64, Place)> {
+    let position = match &*link.kind {
+        names::KUSTOMIZATION if feeds => {
+            Position(cx.watches.kustomizations.get(link)?.object.metadata.generation as u64, None)
+        }
+        // Whatever else makes a set edit its objects is one change for each time that it is woken.
+        names::VALUE_STACK_SET => {
+            Position(0, Some(cx.index.queue(&link.kind).wakes(link)?.changed_at))
+        }
+        _ => Position(graph::watched(cx, link)?.resource_version.parse().ok()?, None),
+    };
+    Some((history_of(link), position.into()))
+}
+
+/// Gives a channel and its links, the nearest first. An edit of a release is told by its writer's
+/// own commits alone, since a change that seems to be the same as that edit goes out of turn.
+pub fn chain(cx: &Context, id: &ObjectId, feeds: bool) -> Vec<ObjectId> {
+    let (mut chain, mut next) = (Vec::from_iter(cx.sees(&id.namespace).then(|| id.clone())), 0);
+    while let Some(link) = chain.get(next).cloned() {
+        next += 1;
+        for earlier in earlier_links(cx, &link) {
+            let is_own =
+                link.kind == names::VALUE_STACK_SET && graph::watched(cx, &earlier).is_none();
+            let is_followed = feeds || (is_own && earlier.kind != names::VALUE_STACK);
+            let is_new = chain.len() < LONGEST_CHAIN && !chain.contains(&earlier);
+            if is_followed && is_new && is_running(cx, &earlier) {
+                chain.push(earlier);
+            }
+        }
+    }
+    chain
+}
+
+fn earlier_links(cx: &Context, link: &ObjectId) -> Vec<ObjectId> {
+    let watches = &cx.watches;
+    let reader = |meta: &Meta, reads: Vec<Read>| {
+        let read = Vec::from_iter(reads.iter().flat_map(|it| objects_of(cx, it)));
+        let owners = read.iter().filter_map(|it| stack_of_output(&*graph::watched(cx, it)?));
+        Vec::from_iter(writer(meta).into_iter().chain(owners).chain(read.iter().cloned()))
+    };
+    let links = match &*link.kind {
+        names::KUSTOMIZATION => watches
+            .kustomizations
+            .get(link)
+            .map(|it| it.parent().into_iter().chain(variable_objects(&it)).collect()),
+        names::VALUE_STACK_SET => watches
+            .sets
+            .get(link)
+            .map(|it| reader(&it.object.metadata, it.object.reads().collect())),
+        names::VALUE_STACK => watches
+            .stacks
+            .get(link)
+            .map(|it| reader(&it.object.metadata, graph::reads(cx, &it.object).collect())),
+        _ => graph::watched(cx, link).map(|it| Vec::from_iter(writer(&it))),
+    };
+    links.unwrap_or_default()
+}
+
+fn objects_of(cx: &Context, read: &Read) -> Vec<ObjectId> {
+    match read {
+        Read::Source(id) => vec![id.clone()],
+        Read::Selection { kinds, namespace, selector } => {
+            let is_selected =
+                |it: &Meta| it.namespace == *namespace && selector.matches(&it.labels);
+            let found =
+                kinds.iter().flat_map(|it| cx.watches.objects(it.as_str()).find_all(is_selected));
+            let mut ids = Vec::from_iter(found.map(|(id, _)| id));
+            ids.sort();
+            ids
+        }
+        Read::Objects(_) => Vec::new(),
+    }
+}
+
+/// Nobody waits for a link that is suspended or absent.
+fn is_running(cx: &Context, link: &ObjectId) -> bool {
+    let watches = &cx.watches;
+    match &*link.kind {
+        names::KUSTOMIZATION => watches.kustomizations.get(link).is_some_and(|it| {
+            !it.object.spec.suspend && is_watched(cx, &it.source()) && is_running(cx, &it.source())
+        }),
+        names::VALUE_STACK_SET => watches.sets.get(link).is_some_and(|it| !it.object.spec.suspend),
+        names::VALUE_STACK => watches.stacks.get(link).is_some_and(|it| !it.object.spec.suspend),
+        kind if SourceKind::is_flux(kind) => {
+            watches.sources(kind).get(link).is_some_and(|it| !it.spec.suspend)
+        }
+        _ => graph::watched(cx, link).is_some(),
+    }
+}
+
+/// Gives the set or the Kustomization that applies an object.
+pub fn writer(meta: &Meta) -> Option<ObjectId> {
+    marks::owner(meta).or_else(|| flux::applied_by(meta))
+}
+
+pub fn stack_of_output(meta: &Meta) -> Option<ObjectId> {
+    meta.annotation(names::TOKEN)?;
+    Some(ObjectId::new(names::VALUE_STACK, &meta.namespace, meta.annotation(names::STACK)?))
+}
+
+fn variable_objects(state: &KustomizationState) -> Vec<ObjectId> {
+    Applier::new(&state.id, &state.object.spec).variable_objects().map(|(id, _)| id).collect()
+}
+
+fn merge(
+    all: &mut BTreeMap<u64, Place>,
+    more: impl Iterator<Item = (u64, Place)>,
+    choose: fn(Place, Place) -> Place,
+) {
+    for (history, place) in more {
+        all.entry(history).and_modify(|it| *it = choose(*it, place)).or_insert(place);
+    }
+}
 
 fn point(cx: &Context, source: &ObjectId, is_wanted: impl Fn(&Record) -> bool) -> Point {
-    cx.rollouts.chronicle.lock().point(&FluxView::new(cx, None), source, is_wanted)
+    cx.rollouts.commit_order.lock().point(&FluxView::new(cx, None), source, is_wanted)
 }
 
 fn is_watched(cx: &Context, source: &ObjectId) -> bool {
     SourceKind::is_flux(&source.kind) && cx.sees(&source.namespace)
-}
-
-/// A set passes on the commits of its sources and of its Kustomization.
-fn parts(cx: &Context, id: &ObjectId) -> Vec<ObjectId> {
-    if id.kind != names::VALUE_STACK_SET {
-        return vec![id.clone()];
-    }
-    let Some(set) = cx.watches.sets.get(id) else { return Vec::new() };
-    let sources = set.object.reads().filter_map(|read| match read {
-        Read::Source(id) if is_watched(cx, &id) => Some(id),
-        _ => None,
-    });
-    sources.chain(flux::applied_by(&set.object.metadata)).collect()
-}
-
-/// Whatever else makes a set edit its objects is one change for each time that it is woken.
-fn set_position(cx: &Context, id: &ObjectId) -> Option<(u64, Place)> {
-    let wakes = cx.index.queue(&id.kind).wakes(id)?;
-    Some((history_of(id), Position(0, Some(wakes.changed_at)).into()))
 }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::time::{Duration, Instant};
 
-use super::{Pace, WatchedPolicy};
+use super::{Throttle, WatchedPolicy};
 use crate::api::rollout::{Phase, PolicyStatus};
 use crate::api::{Failure, ObjectId, names};
 use crate::controller::context::Context;
@@ -16,7 +16,7 @@ const PAUSE: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(2);
 
 pub async fn run(cx: &Context) {
-    let (mut pace, mut reported) = (Pace::new(cx), HashSet::new());
+    let (mut throttle, mut reported) = (Throttle::new(cx), HashSet::new());
     loop {
         let (statuses, mut due) = (cx.rollouts.statuses.lock().clone(), None);
         for id in reported.extract_if(|id| cx.rollouts.policies.get(id).is_none()) {
@@ -32,7 +32,7 @@ pub async fn run(cx: &Context) {
         }
         tokio::time::sleep(PAUSE).await;
         let is_behind = *cx.rollouts.statuses.lock() != statuses;
-        pace.next(Duration::ZERO, is_behind.then(Instant::now).or(due)).await;
+        throttle.next(Duration::ZERO, is_behind.then(Instant::now).or(due)).await;
     }
 }
 

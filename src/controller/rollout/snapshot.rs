@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
+use super::channels::{stack_of_output, writer};
 use crate::api::{Meta, ObjectId, SourceKind, ValueStack, flux, names};
 use crate::controller::heavy;
 use crate::controller::inputs::Seen;
 use crate::files::{Files, weighted_cache};
-use crate::plan::rollout::{Input, Shape, stable_hash};
+use crate::plan::rollout::{Input, InputHash, stable_hash};
 use crate::plan::source::Record;
-use crate::render::set::marks;
 use crate::render::{self, Answer, Inputs, Need, Source};
 
 pub struct Snapshot {
@@ -21,19 +21,18 @@ pub struct Snapshot {
     pub artifacts: BTreeMap<ObjectId, Arc<Record>>,
     /// They are in the order of their ids.
     pub inputs: Vec<Input>,
-    pub shape: Shape,
+    pub input_hash: InputHash,
     weight: u64,
 }
 
 impl Snapshot {
     pub async fn take(stack: &Arc<ValueStack>, seen: &Seen) -> Self {
         let spec = serde_json::to_vec(&stack.spec).unwrap_or_default();
-        let through = marks::owner(&stack.metadata).or_else(|| flux::applied_by(&stack.metadata));
         let own = Input {
             id: stack.id(),
             content: stable_hash([&*spec]),
             version: None,
-            through,
+            through: writer(&stack.metadata),
             rotates: false,
         };
         let (mut inputs, mut answers, mut weight) = (vec![own], Inputs::new(), spec.len() as u64);
@@ -79,7 +78,7 @@ impl Snapshot {
             is_same
         });
         let (stack, artifacts) = (stack.clone(), seen.artifacts.clone());
-        Self { shape: Shape::of(&inputs), stack, answers, artifacts, inputs, weight }
+        Self { input_hash: InputHash::of(&inputs), stack, answers, artifacts, inputs, weight }
     }
 }
 
@@ -135,7 +134,7 @@ fn of_object(need: &Need, object: &serde_json::Value) -> Input {
 }
 
 fn edited(id: ObjectId, meta: &Meta, content: u64) -> Input {
-    let through = marks::owner(meta).or_else(|| flux::applied_by(meta));
+    let through = stack_of_output(meta).or_else(|| writer(meta));
     Input { id, content, version: meta.resource_version.parse().ok(), through, rotates: false }
 }
 
@@ -148,14 +147,16 @@ impl Snapshots {
         Self(weighted_cache(bytes, |entry| entry.iter().map(|it| 1024 + it.weight).sum()))
     }
 
-    pub fn get(&self, stack: &ObjectId, shape: Shape) -> Option<Arc<Snapshot>> {
-        self.0.get(stack)?.iter().find(|it| it.shape == shape).cloned()
+    pub fn get(&self, stack: &ObjectId, input_hash: InputHash) -> Option<Arc<Snapshot>> {
+        self.0.get(stack)?.iter().find(|it| it.input_hash == input_hash).cloned()
     }
 
     /// Adds the newest snapshot, and drops those that nobody may ask for.
-    pub fn keep(&self, stack: &ObjectId, newest: Snapshot, is_needed: impl Fn(Shape) -> bool) {
+    pub fn keep(&self, stack: &ObjectId, newest: Snapshot, is_needed: impl Fn(InputHash) -> bool) {
         let earlier = self.0.get(stack).unwrap_or_default();
-        let kept = earlier.iter().filter(|it| it.shape != newest.shape && is_needed(it.shape));
+        let kept = earlier
+            .iter()
+            .filter(|it| it.input_hash != newest.input_hash && is_needed(it.input_hash));
         let kept = Vec::from_iter(kept.cloned());
         self.0.insert(stack.clone(), kept.into_iter().chain([Arc::new(newest)]).collect());
     }

@@ -135,12 +135,12 @@ async fn write(
 }
 
 async fn publish(member: &mut Member<'_>, which: Which) -> Result<(), Interrupt> {
-    let Member { stack, state, newest, pinned, entrant } = member;
+    let Member { stack, state, newest, pinned, rollout } = member;
     let StackState { reading: reader, output, status, .. } = &mut **state;
     let reading = match which {
         Which::Newest => Some(newest),
         Which::Pinned => pinned.as_mut().or(Some(newest)),
-        Which::Earlier => entrant.as_mut().and_then(|it| it.earlier.as_mut()),
+        Which::Earlier => rollout.as_mut().and_then(|it| it.earlier.as_mut()),
     };
     let Some(reading) = reading else { return Ok(()) };
     let Some(rendered) = reading.rendered.take() else { return Ok(()) };

@@ -9,7 +9,7 @@ use crate::controller::context::Context;
 use crate::controller::index::Interest;
 use crate::controller::queue::Wakes;
 use crate::controller::reporter::Reporter;
-use crate::controller::rollout::Seat;
+use crate::controller::rollout::Membership;
 use crate::controller::runner::Interrupt;
 use crate::controller::watches::{Consumer, WatchedStack};
 use crate::files::Pattern;
@@ -26,9 +26,9 @@ pub struct Stack<'a> {
     /// The spec cannot be read, for this reason.
     pub problem: Option<Failure>,
     /// These rollout policies cover it.
-    pub seats: Vec<Seat>,
-    /// New bytes are written with this note for the rollouts.
-    pub note: Option<String>,
+    pub memberships: Vec<Membership>,
+    /// New bytes are written with this record for the rollouts.
+    pub write_record: Option<String>,
 }
 
 impl<'a> Stack<'a> {
@@ -41,8 +41,8 @@ impl<'a> Stack<'a> {
         let output = stored.object.output_id();
         Self {
             consumers: cx.watches.releases.consumers(&output),
-            seats: cx.rollouts.seats(&stored.object.metadata, &cx.namespace),
-            note: None,
+            memberships: cx.rollouts.memberships(&stored.object.metadata, &cx.namespace),
+            write_record: None,
             as_of: wakes.changed_at,
             object: stored.object.clone(),
             problem: stored.problem.clone(),

@@ -186,6 +186,6 @@ fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writers: &GroupWriters)
         download_hold: newest.seen.download_hold.clone(),
         newest: result,
         pinned,
-        turn: None,
+        gate: None,
     }
 }

@@ -12,7 +12,7 @@ use super::output::Output;
 use super::reading::{Reading, StackReader};
 use super::report::StatusWriter;
 use super::signals::{self, Triggers};
-use super::waves::Entrant;
+use super::waves::RolloutResults;
 use crate::api::{Failure, ObjectId};
 use crate::controller::flux::FluxView;
 use crate::controller::graph;
@@ -70,7 +70,7 @@ pub struct Member<'a> {
     pub newest: Reading,
     /// This is the reading at earlier artifacts, if the writers call for one.
     pub pinned: Option<Reading>,
-    pub entrant: Option<Box<Entrant>>,
+    pub rollout: Option<Box<RolloutResults>>,
 }
 
 impl<'a> Member<'a> {
@@ -83,7 +83,7 @@ impl<'a> Member<'a> {
                 ..StackState::default()
             };
         }
-        Self { stack, state, newest: Reading::default(), pinned: None, entrant: None }
+        Self { stack, state, newest: Reading::default(), pinned: None, rollout: None }
     }
 
     pub fn is_forced(&self) -> bool {

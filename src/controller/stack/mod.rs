@@ -72,9 +72,9 @@ impl Stacks {
         });
         match planned {
             Ok((observed, Plan::Act(actions))) => {
-                waves::claim(&mut group, &observed, &actions);
+                waves::begin_writes(&mut group, &observed, &actions);
                 act::act(&mut group, &observed, actions).await;
-                waves::settle(&group);
+                waves::end_writes(&group);
             }
             Ok((_, Plan::Wait(due))) => act::stop(&mut group, Interrupt::Wait(due)).await,
             Ok((_, Plan::Reread)) => {
@@ -116,9 +116,9 @@ impl Stacks {
 }
 
 async fn observe(flux: &FluxView<'_>, group: &mut Group<'_>) -> Result<Observed, Interrupt> {
-    waves::look(group).await?;
+    waves::observe(group).await?;
     let mut observed = facts::observe(flux, group).await?;
-    waves::add_turns(group, &mut observed).await?;
+    waves::add_gates(group, &mut observed).await?;
     Ok(observed)
 }
 

@@ -243,10 +243,10 @@ impl Output {
             ),
         };
         if let Some(mut body) = body {
-            if let Some(note) =
-                stack.note.as_deref().filter(|_| self.last.as_ref() != Some(&content))
+            if let Some(record) =
+                stack.write_record.as_deref().filter(|_| self.last.as_ref() != Some(&content))
             {
-                body["metadata"]["annotations"][names::ROLLOUT] = note.into();
+                body["metadata"]["annotations"][names::ROLLOUT] = record.into();
             }
             stack.confirm().await?;
             self.send(stack, &body, &content).await?;

@@ -181,7 +181,7 @@ impl StackReader {
             pinned,
             given: self.applier.in_use(),
             frozen: None,
-            keeps_answers: !stack.seats.is_empty(),
+            keeps_answers: !stack.memberships.is_empty(),
         };
         let reader = Reader::new(stack.cx, &stack.id, stack.as_of, options);
         let rendered = reader.render(&stack.object).await;

@@ -10,11 +10,13 @@ use crate::controller::reporter::{Reporter, timestamp};
 use crate::controller::runner::Interrupt;
 use crate::plan::changes::first_few;
 use crate::plan::status::{self, Findings, Publication};
-use crate::plan::{Hold, signal, vanished};
+use crate::plan::{Hold, rollout, signal, vanished};
 use crate::render::Rendered;
 
 /// Most waits for Flux are over before this, and so cost no write of the status.
 const UNREPORTED_HOLD: Duration = Duration::from_secs(2);
+/// The status of a wait for a wave gives way to the writes of other waves, for this long at most.
+const LONGEST_BEHIND_WAVES: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 pub struct StatusWriter {
@@ -59,7 +61,11 @@ impl StatusWriter {
             && status::acknowledged(&stack.object) == *stored
             && self.unreported.as_ref().is_none_or(|it| it.changed.is_none());
         self.held_at = is_all_new.then(|| self.held_at.unwrap_or_else(Instant::now));
-        self.held_at.map(|at| at + UNREPORTED_HOLD).filter(|due| *due > Instant::now())
+        let held_at = self.held_at?;
+        let is_queued = hold.is_some_and(|it| it.reason == rollout::REASON);
+        let busy_at = stack.cx.rollouts.busy_at().filter(|_| is_queued).unwrap_or(held_at);
+        let due = busy_at.clamp(held_at, held_at + LONGEST_BEHIND_WAVES) + UNREPORTED_HOLD;
+        (due > Instant::now()).then_some(due)
     }
 
     /// The output holds this result now.

@@ -8,7 +8,7 @@ mod waves;
 
 use std::time::{Duration, Instant};
 
-pub use waves::Turn;
+pub use waves::Gate;
 
 use super::Hold;
 use super::rest::Rest;
@@ -51,7 +51,7 @@ pub struct StackFacts {
     /// This is the result for the pins of [`Rest`], if their artifacts can be had.
     pub pinned: Option<Result<Candidate, Failure>>,
     /// It has one if a rollout policy covers it.
-    pub turn: Option<Box<Turn>>,
+    pub gate: Option<Box<Gate>>,
 }
 
 impl StackFacts {
@@ -72,7 +72,7 @@ impl StackFacts {
             download_hold: None,
             pinned: Some(Ok(newest.clone())),
             newest: Ok(newest),
-            turn: None,
+            gate: None,
         }
     }
 

@@ -110,7 +110,7 @@ impl<'a> Case<'a> {
             && !is_held
             && own().all(|(stack, _)| stack.upstream_hold.is_none());
         let is_pending = own().any(|(stack, action)| {
-            let is_in_waves = stack.turn.is_some() || action.is_queued();
+            let is_in_waves = stack.gate.is_some() || action.is_queued();
             !is_in_waves
                 && (stack.upstream_is_pending
                     || (may_be_half_way(&stack.newest) && !action.is_final()))

@@ -158,7 +158,7 @@ fn a_release_is_paused_only_while_helm_could_get_a_mix_or_go_out_of_turn() {
 }
 
 fn queued(it: &mut Observed) {
-    it.stacks[0].turn = Some(Box::new(Turn {
+    it.stacks[0].gate = Some(Box::new(Gate {
         hold: Hold { reason: "wave", message: String::new() },
         admits: Vec::new(),
         is_rotation: false,
@@ -169,20 +169,20 @@ fn queued(it: &mut Observed) {
 
 #[test]
 fn a_wave_keeps_back_the_write_and_never_the_release() {
-    fn turn(it: &mut Observed) -> &mut Turn {
-        it.stacks[0].turn.as_mut().unwrap()
+    fn gate(it: &mut Observed) -> &mut Gate {
+        it.stacks[0].gate.as_mut().unwrap()
     }
     let forced: Edit = |it| it.stacks[0].is_forced = true;
     check(&[
         (&[queued], "wave, Signal"),
-        (&[queued, |it| turn(it).admits = vec![Which::Pinned]], "Pinned, Signal"),
-        (&[queued, |it| turn(it).admits = vec![Which::Earlier]], "Earlier but wave, Signal"),
+        (&[queued, |it| gate(it).admits = vec![Which::Pinned]], "Pinned, Signal"),
+        (&[queued, |it| gate(it).admits = vec![Which::Earlier]], "Earlier but wave, Signal"),
         (&[queued, edited], "wave, Signal"),
-        (&[queued, edited, |it| turn(it).goes_with_release = true], "Pinned, Signal"),
+        (&[queued, edited, |it| gate(it).goes_with_release = true], "Pinned, Signal"),
         (&[queued, paused, |it| it.releases[0].checks = Checks::Running], "wave, Signal"),
         (&[queued, blocked, |it| it.releases[0].checks = Checks::Coming], "blocked, Signal"),
         (&[queued, forced], "Newest, Signal"),
-        (&[queued, forced, |it| turn(it).yields_to_force = false], "wave, Signal"),
+        (&[queued, forced, |it| gate(it).yields_to_force = false], "wave, Signal"),
         (&[second_stack, queued], "wave, wave, Signal"),
         (&[queued, |it| it.stacks[0].has_earlier_output = false], "Newest, Signal"),
     ]);

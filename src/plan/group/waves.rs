@@ -1,11 +1,11 @@
-//! Keeps back the results whose turn in a rollout has not come.
+//! Keeps back the results that a rollout does not permit yet.
 
 use super::{Candidate, Draft, StackAction, Which};
 use crate::plan::Hold;
 
 /// What the rollout policies allow a stack now.
 #[derive(Debug, Clone)]
-pub struct Turn {
+pub struct Gate {
     pub hold: Hold,
     /// It may write any of these results.
     pub admits: Vec<Which>,
@@ -21,26 +21,26 @@ impl Draft<'_> {
     /// Flux, and its releases need no pause.
     pub(super) fn keep_waves(&mut self) {
         let stacks = &self.observed.stacks;
-        let turns = || stacks.iter().flat_map(|it| &it.turn);
-        if turns().next().is_none() || turns().any(|it| it.goes_with_release) {
+        let gates = || stacks.iter().flat_map(|it| &it.gate);
+        if gates().next().is_none() || gates().any(|it| it.goes_with_release) {
             return;
         }
         let offers: Vec<_> = (0..stacks.len()).map(|at| self.offer(at)).collect();
         let refusal = |at: usize| {
-            let (turn, (which, _)) = (stacks[at].turn.as_ref()?, offers[at]?);
-            (!turn.admits.contains(&which) && !(self.is_forced && turn.yields_to_force))
-                .then_some(turn)
+            let (gate, (which, _)) = (stacks[at].gate.as_ref()?, offers[at]?);
+            (!gate.admits.contains(&which) && !(self.is_forced && gate.yields_to_force))
+                .then_some(gate)
         };
         let refusals: Vec<_> = (0..stacks.len()).map(refusal).collect();
         let shared = refusals.iter().flatten().next();
         for (at, offer) in offers.into_iter().enumerate() {
             let Some((which, is_by_hand)) = offer else { continue };
-            let is_apart = is_by_hand || stacks[at].turn.as_ref().is_some_and(|it| it.is_rotation);
+            let is_apart = is_by_hand || stacks[at].gate.as_ref().is_some_and(|it| it.is_rotation);
             match refusals[at].or(shared.copied().filter(|_| !is_apart)) {
-                Some(turn) if refusals[at].is_some() && turn.admits.contains(&Which::Earlier) => {
-                    self.stacks[at] = StackAction::Publish(Which::Earlier, Some(turn.hold.clone()));
+                Some(gate) if refusals[at].is_some() && gate.admits.contains(&Which::Earlier) => {
+                    self.stacks[at] = StackAction::Publish(Which::Earlier, Some(gate.hold.clone()));
                 }
-                Some(turn) => self.stacks[at] = StackAction::Queue(which, turn.hold.clone()),
+                Some(gate) => self.stacks[at] = StackAction::Queue(which, gate.hold.clone()),
                 None => {}
             }
         }

@@ -28,6 +28,17 @@ pub struct Place {
     sure: Position,
 }
 
+impl Place {
+    pub fn earliest(self, other: Self) -> Self {
+        let (at, floor) = (self.at.min(other.at), self.floor.min(other.floor));
+        Self { at, floor, sure: self.sure.min(other.sure) }
+    }
+
+    pub fn latest(self, other: Self) -> Self {
+        if self.at < other.at { other } else { self }
+    }
+}
+
 impl From<Position> for Place {
     fn from(at: Position) -> Self {
         Self { at, floor: at, sure: at }
@@ -72,15 +83,17 @@ pub fn history_of(id: &ObjectId) -> u64 {
     source::hash(("edits", id))
 }
 
-/// A source, a Kustomization or a set, through which commits reach a stack.
+/// A source, a Kustomization, a set or another stack, through which changes reach a stack.
 #[derive(Debug, Clone)]
 pub struct Channel {
     pub id: ObjectId,
-    /// This names the commit at `ahead`.
-    pub commit: Arc<str>,
+    /// These name what is at `ahead` in some of its histories. Commits come first.
+    pub names: Vec<(u64, Arc<str>)>,
+    /// Changes pass through these stacks on their way.
+    pub stacks: Vec<ObjectId>,
     /// Nothing later than this has come through it.
     pub ahead: Point,
-    /// Everything up to here has come through it, and the stack has been looked at since.
+    /// Everything up to here has come through it, and the stack has been observed since.
     pub seen: Option<Point>,
     /// It brings the stack's own inputs, and not only edits of a release.
     pub feeds: bool,
@@ -88,6 +101,16 @@ pub struct Channel {
 }
 
 impl Channel {
+    pub fn new(id: ObjectId, ahead: Point, feeds: bool) -> Self {
+        let (names, stacks) = Default::default();
+        Self { id, names, stacks, ahead, seen: None, feeds, is_suspended: false }
+    }
+
+    /// One Kustomization can be two channels of a stack, for its inputs and for its release.
+    pub fn key(&self) -> (ObjectId, bool) {
+        (self.id.clone(), self.feeds)
+    }
+
     /// Gives what may have come through it since the stack was last known to be unaltered.
     pub fn news(&self) -> impl Iterator<Item = Span> {
         let seen = |it: &Span| self.seen.as_ref()?.get(&it.history);
@@ -126,16 +149,16 @@ impl Channel {
 
 /// Gives each commit one place, whichever source showed it first.
 #[derive(Default)]
-pub struct Chronicle(HashMap<Commit, Entry>);
+pub struct CommitOrder(HashMap<Commit, Entry>);
 
 struct Entry {
     at: Position,
     floor: Position,
     /// These commits came first, and no source has shown that they are older.
-    rivals: Vec<Commit>,
+    concurrent: Vec<Commit>,
 }
 
-impl Chronicle {
+impl CommitOrder {
     /// Gives the point of a source's newest version that `is_wanted`, or else one before them all.
     pub fn point(
         &mut self,
@@ -157,11 +180,11 @@ impl Chronicle {
                 // No commit is before one that a source had earlier, or another might never reach it.
                 let last = latest.entry(commit.repository).or_default();
                 known.at = last.at.max(known.at);
-                known
-                    .rivals
-                    .retain(|rival| versions[age..].iter().all(|it| !it.commits.contains(rival)));
+                known.concurrent.retain(|neighbour| {
+                    versions[age..].iter().all(|it| !it.commits.contains(neighbour))
+                });
                 let sure =
-                    if known.rivals.is_empty() { known.at } else { known.floor.max(last.sure) };
+                    if known.concurrent.is_empty() { known.at } else { known.floor.max(last.sure) };
                 *last = Place { at: known.at, floor: known.floor, sure };
             }
             // A branch can go back to an earlier commit, which only the source's own history shows.
@@ -183,21 +206,21 @@ impl Chronicle {
 
     /// Of two commits that no source has shown in turn, the one that came second may be the older.
     fn enter(&mut self, commit: Commit, at: Position, history: &[Version]) -> &mut Entry {
-        let mut new = Entry { at, floor: at, rivals: Vec::new() };
+        let mut new = Entry { at, floor: at, concurrent: Vec::new() };
         if !self.0.contains_key(&commit) {
             let is_near = |other: Position| {
                 other.1.zip(at.1).is_some_and(|(a, b)| a.max(b) - a.min(b) < LONGEST_FETCH)
             };
-            let rivals = self.0.iter_mut().filter(|(other, place)| {
+            let concurrent = self.0.iter_mut().filter(|(other, place)| {
                 other.repository == commit.repository
                     && is_near(place.at)
                     && history.iter().all(|it| !it.commits.contains(other))
             });
-            for (other, rival) in rivals {
-                let before_both = Position(rival.at.min(at).0, None);
+            for (other, neighbour) in concurrent {
+                let before_both = Position(neighbour.at.min(at).0, None);
                 let (second, first) =
-                    if rival.at > at { (rival, commit) } else { (&mut new, *other) };
-                second.rivals.push(first);
+                    if neighbour.at > at { (neighbour, commit) } else { (&mut new, *other) };
+                second.concurrent.push(first);
                 second.floor = second.floor.min(before_both);
             }
         }

@@ -30,7 +30,7 @@ impl Health {
 pub enum Proof<'a> {
     /// It has this annotation with this token.
     Token(&'a str, &'a str),
-    /// It is told of nothing, so it must have become ready or failed after this write.
+    /// It is told of nothing, so it must have begun an upgrade, or failed, after this write.
     After(SystemTime),
 }
 
@@ -38,8 +38,11 @@ pub fn of_release(release: &Release, proof: Proof<'_>) -> Health {
     let has_output = match proof {
         Proof::Token(annotation, token) => release.was_signalled(annotation, token),
         Proof::After(written_at) => {
+            // An upgrade that only ends after the write has read the earlier output.
+            let since =
+                release.failure.as_ref().map_or(release.deployed_at, |_| release.ready_changed_at);
             // Flux's clock has whole seconds.
-            release.ready_changed_at.is_some_and(|it| it + Duration::from_secs(1) > written_at)
+            since.is_some_and(|it| it + Duration::from_secs(1) > written_at)
         }
     };
     match &release.failure {

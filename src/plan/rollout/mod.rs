@@ -1,34 +1,40 @@
 //! Waves, as further edges of the order in which stacks are written.
 //!
-//! A pass tells the stack's [`Track`] what it has read, and offers a result. The [`Ledger`] sees all
-//! tracks at once, so it alone gives turns. [`super::group`] writes a result only in its turn.
+//! A pass tells its [`StackRollout`] what it has read, and offers a result. The [`Coordinator`] sees
+//! all stacks at once, so it alone gives permits. [`super::group`] writes a result only with one.
 //!
-//! A restart loses the tracks. Each stack is then taken to have been altered by every commit so far,
-//! so it waits at least as long as it would have.
+//! A restart loses this state. Each stack is then taken to have been altered by every commit so far,
+//! so it waits at least as long as it would have. A checkpoint in the status names the exceptions.
 
+mod approval;
 mod change;
+mod checkpoint;
 pub mod health;
-mod look;
+mod observation;
+mod permits;
 mod report;
-mod track;
-mod turns;
+mod slots;
+mod stack;
 mod waves;
+mod writes;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
-pub use change::{Channel, Chronicle, Place, Point, Position, history_of};
-pub use look::{Input, Look, Note, Outcome, Shape, stable_hash};
+pub use change::{Channel, CommitOrder, Place, Point, Position, history_of};
+pub use observation::{Input, InputHash, Observation, RenderResult, WriteRecord, stable_hash};
 pub use report::usual_hold;
-pub use track::{Permit, Track};
+pub use stack::StackRollout;
 
 use crate::api::ObjectId;
-use crate::api::rollout::{PolicyStatus, RolloutPolicy, Wave};
+use crate::api::rollout::{PolicyStatus, RolloutPolicy, Wave, approval_annotation};
 use crate::api::schedule::Opening;
+use approval::Approval;
+use checkpoint::Checkpoint;
 use health::Health;
-use report::{Run, View};
+use report::{StatusBuilder, View};
 use waves::Obstacle;
 
 pub const REASON: &str = "WaitingForRollout";
@@ -58,18 +64,40 @@ impl Now {
 /// Proof that the watches have shown all that had happened at `as_of`. Every stack that this
 /// concerned had been woken by `ended_at`.
 #[derive(Debug)]
-pub struct Census {
+pub struct CacheSync {
     pub as_of: Instant,
     pub ended_at: Instant,
-    pub reach: HashMap<ObjectId, Reach>,
+    /// These are by [`Channel::key`].
+    pub watermark: HashMap<(ObjectId, bool), Watermark>,
 }
 
 /// How far a channel had got.
 #[derive(Debug, Clone, Default, PartialEq)]
-pub struct Reach {
+pub struct Watermark {
     /// It is `None` while that cannot be told.
     pub point: Option<Point>,
     pub is_suspended: bool,
+}
+
+/// The stack may write the result of its first `steps`.
+#[derive(Debug, Clone, Copy, PartialEq)]
+pub struct Permit {
+    pub steps: usize,
+    /// Only a pass that has read its inputs since then may use it.
+    pub at: Instant,
+    /// A window closes then.
+    pub until: Option<SystemTime>,
+}
+
+/// What a stack works towards, once its oldest step is clear.
+#[derive(Debug, Clone, Default)]
+enum Target {
+    #[default]
+    None,
+    /// It must see what the earlier waves had seen then, which may hold a fix or a revert.
+    CatchUp(BTreeMap<u64, Position>),
+    /// It writes this many steps or more, but need not wait for those that come later.
+    AtLeast(usize),
 }
 
 /// A policy, with the stacks that it covers.
@@ -81,7 +109,7 @@ pub struct Scope<'a> {
     pub openings: Vec<Opening>,
     /// It holds all its stacks for this reason.
     pub problem: Option<String>,
-    /// Other processes may run some of its stacks, which only a census shows.
+    /// Other processes may run some of its stacks, which only a cache sync shows.
     pub is_sharded: bool,
     members: Vec<(ObjectId, usize)>,
     suspended: Vec<ObjectId>,
@@ -117,45 +145,72 @@ impl<'a> Scope<'a> {
     }
 }
 
-/// What the ledger asks of the stacks as they are now.
+/// What the coordinator asks of the stacks as they are now.
 pub trait Fleet {
     fn awaits_pass(&self, stack: &ObjectId) -> bool;
-    fn health(&self, stack: &ObjectId, track: &Track) -> Health;
+    fn health(&self, stack: &ObjectId, rollout: &StackRollout) -> Health;
 }
 
 #[derive(Default)]
-pub struct Judgement {
+pub struct Evaluation {
     /// These stacks need a pass.
     pub wake: Vec<ObjectId>,
-    pub wants_census: bool,
+    pub wants_sync: bool,
     pub due: Option<Instant>,
-    /// Each scope has one, once all its stacks have been looked at or that takes too long.
+    /// Each scope has one, once all its stacks have been observed or that takes too long.
     pub statuses: Vec<Option<PolicyStatus>>,
 }
 
 #[derive(Default)]
-pub struct Ledger {
-    tracks: BTreeMap<ObjectId, Track>,
-    census: Option<Arc<Census>>,
-    /// Each policy's uid has the time since which it is known, and its run.
-    runs: HashMap<String, (Instant, Run)>,
+pub struct Coordinator {
+    stacks: BTreeMap<ObjectId, StackRollout>,
+    sync: Option<Arc<CacheSync>>,
+    /// These are by the policy's uid.
+    policies: HashMap<String, PolicyState>,
 }
 
-/// A policy says nothing for this long while some of its stacks have not been looked at.
+struct PolicyState {
+    /// It has no status before then, unless all its stacks have been read.
+    silent_until: Instant,
+    status: StatusBuilder,
+    /// Each wave has one.
+    approvals: Vec<Approval>,
+    checkpoint: Checkpoint,
+}
+
+impl PolicyState {
+    fn new(scope: &Scope<'_>, earlier: Option<Self>, now: Instant) -> Self {
+        let RolloutPolicy { metadata, status, .. } = scope.policy;
+        let mut state = earlier.unwrap_or_else(|| Self {
+            silent_until: now + LONGEST_SILENCE,
+            status: StatusBuilder::new(status),
+            approvals: Vec::new(),
+            checkpoint: Checkpoint::new(status.checkpoint.as_deref()),
+        });
+        let mut earlier = std::mem::take(&mut state.approvals).into_iter();
+        state.approvals.extend(scope.waves.iter().map(|wave| {
+            let text = metadata.annotation(&approval_annotation(&wave.name));
+            Approval::new(text.unwrap_or_default(), earlier.next(), now)
+        }));
+        state
+    }
+}
+
+/// A policy says nothing for this long while some of its stacks have not been observed.
 const LONGEST_SILENCE: Duration = Duration::from_secs(10);
 
-/// Each has a place among the [`Stacks`], and a wave.
+/// Each has an index in the [`Stacks`], and a wave.
 type Members = Vec<(usize, usize)>;
 
-/// The tracks by their place, in the order of their names.
-struct Stacks<'a>(Vec<(&'a ObjectId, &'a Track)>, HashMap<&'a ObjectId, usize>);
+/// The stacks by their index, in the order of their names.
+struct Stacks<'a>(Vec<(&'a ObjectId, &'a StackRollout)>, HashMap<&'a ObjectId, usize>);
 
 impl Stacks<'_> {
     fn id(&self, at: usize) -> &ObjectId {
         self.0[at].0
     }
 
-    fn track(&self, at: usize) -> &Track {
+    fn rollout(&self, at: usize) -> &StackRollout {
         self.0[at].1
     }
 
@@ -168,86 +223,101 @@ impl Stacks<'_> {
     }
 }
 
-impl Ledger {
-    pub fn track(&mut self, stack: &ObjectId) -> &mut Track {
-        self.tracks.entry(stack.clone()).or_default()
+impl Coordinator {
+    pub fn rollout(&mut self, stack: &ObjectId) -> &mut StackRollout {
+        self.stacks.entry(stack.clone()).or_default()
     }
 
-    pub fn tracks(&self) -> impl Iterator<Item = (&ObjectId, &Track)> {
-        self.tracks.iter()
+    pub fn stacks(&self) -> impl Iterator<Item = (&ObjectId, &StackRollout)> {
+        self.stacks.iter()
     }
 
-    pub fn census(&self) -> Option<&Census> {
-        self.census.as_deref()
+    pub fn last_sync(&self) -> Option<&CacheSync> {
+        self.sync.as_deref()
     }
 
-    pub fn take_census(&mut self, census: Census) {
-        self.census = Some(Arc::new(census));
+    pub fn is_waiting(&self, stack: &ObjectId) -> bool {
+        self.stacks.get(stack).is_some_and(StackRollout::is_waiting)
     }
 
-    /// Takes back every turn, since a policy has changed.
+    /// A channel that is behind an edit has still got as far as it had.
+    pub fn finish_sync(&mut self, mut sync: CacheSync) {
+        for (key, watermark) in sync.watermark.iter_mut().filter(|(_, it)| it.point.is_none()) {
+            watermark.point =
+                self.sync.as_ref().and_then(|it| it.watermark.get(key)?.point.clone());
+        }
+        self.sync = Some(Arc::new(sync));
+    }
+
+    /// Takes back every permit, since a policy has changed.
     pub fn revoke(&mut self) {
-        self.tracks.values_mut().for_each(|it| it.permit = None);
+        self.stacks.values_mut().for_each(|it| it.permit = None);
     }
 
-    pub fn judge(&mut self, scopes: &[Scope<'_>], fleet: &impl Fleet, now: Now) -> Judgement {
-        let mut judgement =
-            Judgement { wake: self.observe(scopes, fleet, now), ..Judgement::default() };
-        let places = self.tracks.keys().zip(0..).collect();
-        let stacks = Stacks(self.tracks.iter().collect(), places);
+    pub fn evaluate(&mut self, scopes: &[Scope<'_>], fleet: &impl Fleet, now: Now) -> Evaluation {
+        let mut evaluation =
+            Evaluation { wake: self.refresh(scopes, fleet, now), ..Evaluation::default() };
+        let places = self.stacks.keys().zip(0..).collect();
+        let stacks = Stacks(self.stacks.iter().collect(), places);
         let place = |(id, wave): &(ObjectId, usize)| Some((stacks.find(id)?, *wave));
         let members = scopes.iter().map(|it| it.members.iter().filter_map(place).collect());
         let mut members: Vec<Members> = members.collect();
         members.iter_mut().for_each(|it| it.sort_unstable());
-        let census_at = self.census.as_ref().map(|it| it.as_of);
-        let (decisions, wants_census) = turns::decide(scopes, &members, &stacks, census_at, now);
-        judgement.wants_census = wants_census;
+        let synced_at = self.sync.as_ref().map(|it| it.as_of);
+        let mut earlier = std::mem::take(&mut self.policies);
+        let states = Vec::from_iter(scopes.iter().map(|scope| {
+            PolicyState::new(scope, earlier.remove(&scope.policy.metadata.uid), now.instant)
+        }));
+        let (decisions, wants_sync) =
+            permits::decide(scopes, &states, &members, &stacks, synced_at, now);
+        evaluation.wants_sync = wants_sync;
 
-        self.runs.retain(|uid, _| scopes.iter().any(|it| it.policy.metadata.uid == *uid));
-        for (policy, (scope, members)) in scopes.iter().zip(&members).enumerate() {
-            let new = || (now.instant, Run::new(&scope.policy.status));
-            let (since, run) =
-                self.runs.entry(scope.policy.metadata.uid.clone()).or_insert_with(new);
-            let is_known = members.iter().all(|(at, _)| stacks.track(*at).counted_at.is_some())
-                && census_at.is_some();
-            if is_known {
-                *since = now.instant.checked_sub(LONGEST_SILENCE).unwrap_or(*since);
+        for (policy, mut state) in states.into_iter().enumerate() {
+            let (scope, members) = (&scopes[policy], &members[policy]);
+            let is_known = members.iter().all(|(at, _)| stacks.rollout(*at).synced_at.is_some());
+            if is_known && synced_at.is_some() {
+                state.silent_until = now.instant;
             }
-            let view = View { policy, scope, members, stacks: &stacks, decisions: &decisions, now };
-            judgement
-                .statuses
-                .push((*since + LONGEST_SILENCE <= now.instant).then(|| run.next(&view)));
+            let PolicyState { silent_until, status, approvals, checkpoint } = &mut state;
+            let (stacks, decisions) = (&stacks, &decisions);
+            let view = View { policy, scope, members, approvals, stacks, decisions, now };
+            evaluation.statuses.push((*silent_until <= now.instant).then(|| {
+                let tags = checkpoint.next(&view);
+                status.next(&view, checkpoint.store(tags))
+            }));
+            self.policies.insert(scope.policy.metadata.uid.clone(), state);
         }
 
         let mut decisions = decisions.into_iter().peekable();
-        for (at, (id, track)) in self.tracks.iter_mut().enumerate() {
+        for (at, (id, rollout)) in self.stacks.iter_mut().enumerate() {
             let decision = decisions.next_if(|it| it.0 == at).map(|it| it.1).unwrap_or_default();
-            let (obstacle, mut due) = (decision.wait.as_ref().map(|it| &it.0), track.retry_at);
+            let (obstacle, mut due) = (decision.wait.as_ref().map(|it| &it.0), rollout.retry_at);
             if let Some(Obstacle::Soak(ends, _)) = obstacle {
                 due = Some(*ends);
             }
-            judgement.due =
-                judgement.due.into_iter().chain(due.filter(|it| *it > now.instant)).min();
+            evaluation.due =
+                evaluation.due.into_iter().chain(due.filter(|it| *it > now.instant)).min();
 
-            let kept = track.permit.filter(|it| Some(it.steps) == decision.steps);
+            let kept = rollout.permit.filter(|it| Some(it.steps) == decision.steps);
             let at = kept.map_or(now.instant, |it| it.at);
-            track.permit = decision.steps.map(|steps| Permit { steps, at, until: decision.until });
-            track.hold = decision.wait.as_ref().and_then(|(obstacle, policy, wave)| {
+            rollout.permit =
+                decision.steps.map(|steps| Permit { steps, at, until: decision.until });
+            rollout.hold = decision.wait.as_ref().and_then(|(obstacle, policy, wave)| {
                 report::hold(&scopes[*policy], *wave, obstacle)
             });
-            track.aim = decision.aim;
-            let is_outdated = std::mem::take(&mut track.needs_pass)
-                || (track.offer.is_some() && track.said != track.hold);
-            if is_outdated || (track.permit.is_some() && kept.is_none()) {
-                track.said.clone_from(&track.hold);
-                judgement.wake.push(id.clone());
+            rollout.target = decision.target;
+            let is_outdated = std::mem::take(&mut rollout.needs_pass)
+                || (rollout.offer.is_some() && rollout.reported_hold != rollout.hold);
+            if is_outdated || (rollout.permit.is_some() && kept.is_none()) {
+                rollout.reported_hold.clone_from(&rollout.hold);
+                evaluation.wake.push(id.clone());
             }
         }
-        judgement
+        evaluation
     }
 
-    /// Brings the tracks up to date, and gives the stacks that have joined or left the policies.
-    fn observe(&mut self, scopes: &[Scope<'_>], fleet: &impl Fleet, now: Now) -> Vec<ObjectId> {
+    /// Brings each stack's rollout up to date, and gives the stacks that have joined or left the policies.
+    fn refresh(&mut self, scopes: &[Scope<'_>], fleet: &impl Fleet, now: Now) -> Vec<ObjectId> {
         let mut soaks = HashMap::<_, Duration>::new();
         for scope in scopes {
             for (id, wave) in &scope.members {
@@ -255,20 +325,21 @@ impl Ledger {
                 *longest = scope.waves[*wave].soak().max(*longest);
             }
         }
-        let left = self.tracks.extract_if(.., |id, _| !soaks.contains_key(id));
+        let left = self.stacks.extract_if(.., |id, _| !soaks.contains_key(id));
         let mut moved = Vec::from_iter(left.filter(|(_, it)| it.is_waiting()).map(|(id, _)| id));
-        if soaks.len() > self.tracks.len() {
-            let joined = soaks.keys().filter(|id| !self.tracks.contains_key(**id));
-            let joined = BTreeMap::from_iter(joined.map(|id| ((*id).clone(), Track::default())));
+        if soaks.len() > self.stacks.len() {
+            let joined = soaks.keys().filter(|id| !self.stacks.contains_key(**id));
+            let joined =
+                BTreeMap::from_iter(joined.map(|id| ((*id).clone(), StackRollout::default())));
             moved.extend(joined.keys().cloned());
-            self.tracks.extend(joined);
+            self.stacks.extend(joined);
         }
-        for (id, track) in &mut self.tracks {
-            if let Some(census) = &self.census {
-                track.count(census, || fleet.awaits_pass(id));
+        for (id, rollout) in &mut self.stacks {
+            if let Some(sync) = &self.sync {
+                rollout.apply_sync(sync, || fleet.awaits_pass(id));
             }
-            if track.has_written() {
-                track.note_health(fleet.health(id, track), soaks[id], now);
+            if rollout.has_written() {
+                rollout.set_health(fleet.health(id, rollout), soaks[id], now);
             }
         }
         moved

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::time::{Duration, SystemTime};
 
-use super::turns::Decision;
+use super::approval::Approval;
+use super::permits::Decision;
 use super::waves::Obstacle;
 use super::{Members, Now, REASON, Scope, Stacks};
 use crate::api::rollout::{FailedStack, Phase, PolicyStatus, WaveStatus};
@@ -14,9 +15,7 @@ use crate::plan::changes::first_few;
 use crate::plan::header::{self, Readiness};
 
 pub(super) const MOST_NAMED: usize = 10;
-/// An annotation has room for the approval of this many stacks. The others need another.
-const MOST_APPROVED: usize = 4000;
-/// A change that only waits this long for the other stacks to be looked at makes no rollout.
+/// A change that only waits this long for the other stacks to be observed makes no rollout.
 const BRIEF: Duration = Duration::from_secs(2);
 
 /// What a stack says unless its wait needs somebody's attention. It stays the same from wave to
@@ -35,6 +34,10 @@ pub(super) fn hold(scope: &Scope<'_>, wave: usize, obstacle: &Obstacle) -> Optio
         }
         Obstacle::Approval => format!("waiting for the approval of the wave {wave} of {policy}"),
         Obstacle::Window(_) => format!("waiting for a window of the wave {wave} of {policy}"),
+        Obstacle::TooFewSlots(needed) => format!(
+            "stacks that share releases go together, and need a maxInFlight of {needed} in the wave \
+             {wave} of {policy}; raise it, or split the change"
+        ),
         Obstacle::LostInputs => format!(
             "a rotated Secret waits with a change in the wave {wave} of {policy}, since valfold no \
              longer has the earlier files"
@@ -44,40 +47,40 @@ pub(super) fn hold(scope: &Scope<'_>, wave: usize, obstacle: &Obstacle) -> Optio
     Some(Hold { reason: REASON, message })
 }
 
-/// Owns a policy's status from one judgement to the next.
-pub(super) struct Run {
+/// Owns a policy's status from one evaluation to the next.
+pub(super) struct StatusBuilder {
     status: PolicyStatus,
     /// The rollout lasts until these stacks, which have had to wait, are through.
     unfinished: HashSet<ObjectId>,
     is_taken_over: bool,
 }
 
-impl Run {
+impl StatusBuilder {
     pub fn new(stored: &PolicyStatus) -> Self {
         let is_taken_over = stored.phase != Phase::Idle;
         Self { status: stored.clone(), unfinished: HashSet::new(), is_taken_over }
     }
 
-    pub fn next(&mut self, view: &View<'_>) -> PolicyStatus {
+    pub fn next(&mut self, view: &View<'_>, checkpoint: Option<String>) -> PolicyStatus {
         let View { scope, stacks, now, .. } = *view;
         let is_taken_over = std::mem::take(&mut self.is_taken_over);
         let mut phase = Phase::Idle;
         for (at, _) in view.members {
-            let (id, track) = (stacks.id(*at), stacks.track(*at));
+            let (id, rollout) = (stacks.id(*at), stacks.rollout(*at));
             let own = view.obstacle(*at).map_or(Phase::Idle, |it| view.phase(*at, it));
-            if !track.is_waiting() && !track.is_in_flight() {
+            if !rollout.is_waiting() && !rollout.is_in_flight() {
                 self.unfinished.remove(id);
             } else if own != Phase::Idle || is_taken_over {
                 self.unfinished.insert(id.clone());
             }
             phase = phase.max(own);
-            if self.unfinished.contains(id) && (track.is_in_flight() || track.offer.is_some()) {
+            if self.unfinished.contains(id) && (rollout.is_in_flight() || rollout.offer.is_some()) {
                 phase = phase.max(Phase::Progressing);
             }
         }
 
-        let mut status = PolicyStatus { phase, ..self.status.clone() };
-        let waiting = || view.members.iter().flat_map(|(at, _)| stacks.track(*at).waiting());
+        let mut status = PolicyStatus { phase, checkpoint, ..self.status.clone() };
+        let waiting = || view.members.iter().flat_map(|(at, _)| stacks.rollout(*at).waiting());
         if phase != Phase::Idle {
             if self.status.phase == Phase::Idle {
                 status.started_at = waiting().map(|it| format_time(now.wall_of(it.at))).min();
@@ -139,6 +142,7 @@ pub(super) struct View<'a> {
     pub policy: usize,
     pub scope: &'a Scope<'a>,
     pub members: &'a Members,
+    pub approvals: &'a [Approval],
     pub stacks: &'a Stacks<'a>,
     pub decisions: &'a BTreeMap<usize, Decision>,
     pub now: Now,
@@ -152,13 +156,15 @@ impl View<'_> {
     }
 
     fn phase(&self, at: usize, obstacle: &Obstacle) -> Phase {
-        let track = self.stacks.track(at);
-        let is_brief = track.waiting().all(|it| it.at + BRIEF > self.now.instant);
+        let rollout = self.stacks.rollout(at);
+        let is_brief = rollout.waiting().all(|it| it.at + BRIEF > self.now.instant);
         match obstacle {
             Obstacle::OtherHold => Phase::Idle,
             // What a stack that does not render has waiting is no change yet.
-            _ if track.breakage.is_some() => Phase::Idle,
-            Obstacle::Census | Obstacle::CatchUp | Obstacle::Unlooked(_) if is_brief => Phase::Idle,
+            _ if rollout.own_failure.is_some() => Phase::Idle,
+            Obstacle::CacheSync | Obstacle::CatchUp | Obstacle::Unobserved(_) if is_brief => {
+                Phase::Idle
+            }
             Obstacle::Halted(_) => Phase::Halted,
             Obstacle::Suspended => Phase::Suspended,
             Obstacle::Approval => Phase::AwaitingApproval,
@@ -183,21 +189,23 @@ impl View<'_> {
             scope.waves.iter().map(|it| WaveStatus { name: it.name.clone(), ..Default::default() });
         status.waves = waves.collect();
         for (at, wave) in self.members {
-            let (id, track, wave) = (stacks.id(*at), stacks.track(*at), &mut status.waves[*wave]);
-            let is_written = started_at.is_some() && track.written_at() >= started_at;
-            if failed.contains(id) || (is_written && track.has_failed()) {
+            let (id, rollout, wave) =
+                (stacks.id(*at), stacks.rollout(*at), &mut status.waves[*wave]);
+            let is_written = started_at.is_some() && rollout.written_at() >= started_at;
+            if failed.contains(id) || (is_written && rollout.has_failed()) {
                 failed.insert(id);
                 wave.failed += 1;
-            } else if track.is_in_flight() && (is_written || is_running) {
+            } else if rollout.is_in_flight() && (is_written || is_running) {
                 wave.in_flight += 1;
-            } else if track.is_waiting() && is_running {
+            } else if rollout.is_waiting() && is_running {
                 wave.waiting += 1;
             } else {
                 wave.done += u32::from(is_written);
             }
             if is_written {
-                skipped.extend(track.skipped.map(|why| format!("{}: {why}", name(id))));
-                out_of_turn.extend(track.note.iter().filter(|it| it.out_of_turn).map(|_| name(id)));
+                skipped.extend(rollout.writes.skipped.map(|why| format!("{}: {why}", name(id))));
+                out_of_turn
+                    .extend(rollout.record.iter().filter(|it| it.out_of_turn).map(|_| name(id)));
             }
         }
         for (index, wave) in status.waves.iter_mut().enumerate().filter(|_| is_running) {
@@ -206,12 +214,16 @@ impl View<'_> {
                 let (message, until) = self.explain(obstacle);
                 (wave.message, wave.until) = (message, until.map(format_time));
             }
-            wave.approval = self.approval(own());
+            let tags = own().filter_map(|at| {
+                let is_approved = !self.decisions.get(&at)?.unapproved.contains(&self.policy);
+                Some((is_approved, stacks.rollout(at).steps.last()?.tag))
+            });
+            wave.approval = self.approvals[index].request(tags.collect());
         }
         let failure = |id: &ObjectId| {
-            let track = stacks.track(stacks.find(id)?);
-            let own = track.breakage.clone().map(|reason| (id.clone(), reason));
-            let (object, reason) = own.or(track.failure.clone())?;
+            let rollout = stacks.rollout(stacks.find(id)?);
+            let own = rollout.own_failure.clone().map(|reason| (id.clone(), reason));
+            let (object, reason) = own.or(rollout.writes.failure.clone())?;
             let (kind, namespace) = (object.kind.clone(), object.namespace.clone());
             Some(FailedStack {
                 stack: name(id),
@@ -226,27 +238,21 @@ impl View<'_> {
         status.out_of_turn = first_few(out_of_turn.into_iter());
     }
 
-    /// The stacks that are approved already stay in the list, since it replaces the earlier one.
-    fn approval(&self, wave: impl Iterator<Item = usize>) -> Option<String> {
-        let tags = wave.filter_map(|at| {
-            let is_approved = !self.decisions.get(&at)?.unapproved.contains(&self.policy);
-            Some((is_approved, self.stacks.track(at).steps.last()?.tag))
-        });
-        let tags = BTreeSet::from_iter(tags);
-        let list = tags.iter().take(MOST_APPROVED).map(|(_, tag)| format!("{tag:x}"));
-        tags.first().filter(|(is_approved, _)| !is_approved).map(|_| Vec::from_iter(list).join(","))
-    }
-
     fn explain(&self, obstacle: &Obstacle) -> (String, Option<SystemTime>) {
         let wave = |at: &usize| &self.scope.waves[*at].name;
         let message = match obstacle {
             Obstacle::OtherHold => "waits for Flux, or does not render; see valfold get".to_owned(),
-            Obstacle::Census => "waits for the API server to confirm the earlier waves".to_owned(),
+            Obstacle::CacheSync => {
+                "waits for the API server to confirm the earlier waves".to_owned()
+            }
             Obstacle::CatchUp => {
                 "waits for Flux to bring it a commit that an earlier wave has".to_owned()
             }
             Obstacle::Group => "waits for other stacks of the same releases".to_owned(),
             Obstacle::Slot => "waits for its stacks in flight, by maxInFlight".to_owned(),
+            Obstacle::TooFewSlots(needed) => {
+                format!("needs a maxInFlight of {needed}, for stacks that share releases")
+            }
             Obstacle::Window(until) => return ("waits for its window".to_owned(), *until),
             Obstacle::Approval => "waits for approval".to_owned(),
             Obstacle::Soak(ends, of) => {
@@ -254,7 +260,7 @@ impl View<'_> {
                 return (message, Some(self.now.wall_of(*ends)));
             }
             Obstacle::Dependency(id) => format!("waits for {id}, which dependsOn puts first"),
-            Obstacle::Unlooked(id) => format!("waits to learn whether the change alters {id}"),
+            Obstacle::Unobserved(id) => format!("waits to learn whether the change alters {id}"),
             Obstacle::Earlier(of, id) => format!("waits for the wave {}, such as {id}", wave(of)),
             Obstacle::LostInputs => "has a rotated Secret that waits with the change".to_owned(),
             Obstacle::Halted(_) => "is halted".to_owned(),

@@ -34,6 +34,27 @@ fn an_approval_covers_what_waits_and_no_later_change() {
 }
 
 #[test]
+fn a_change_that_was_reverted_needs_a_new_approval_when_it_comes_again() {
+    let fleet = Fleet::new(&["canary", "prod"], "waves: [$CANARY, {name: rest, approval: true}]");
+    let approve = || fleet.ns.valfold(&["rollout", "approve", "fleet", "--wave", "rest"]).ok();
+    fleet.share(2);
+    fleet.until_has("canary", "shared", 2);
+    fleet.policy.until("a request", |it| it["status"]["waves"][1]["approval"].is_string());
+    approve();
+    fleet.finish("canary", Some("no"));
+    fleet.share(1);
+    fleet.upgrade("canary", 1);
+    fleet.until_phase("Idle");
+
+    fleet.share(2);
+    fleet.upgrade("canary", 2);
+    fleet.until_phase("AwaitingApproval");
+    fleet.assert_held("prod", 1);
+    approve();
+    fleet.upgrade("prod", 2);
+}
+
+#[test]
 fn a_watch_ends_at_a_halt_with_helms_own_error() {
     let fleet = Fleet::new(&["canary", "prod"], "waves: [$CANARY]");
     let watched = std::thread::scope(|scope| {

@@ -36,6 +36,56 @@ fn a_halt_survives_a_restart_and_a_restore_without_status() {
 }
 
 #[test]
+fn after_a_restart_only_a_failure_on_the_same_change_halts_it() {
+    let waves = "waves: [$CANARY, {name: rest, approval: true}]";
+    let mut fleet = Fleet::new(&["canary-a", "canary-b", "canary-c", "prod"], waves);
+    fleet.git.commit(&[("canary-a.yaml", "tag: broken")]);
+    fleet.until_has("canary-a", "tag", "broken");
+    fleet.finish("canary-a", Some("no such image"));
+    fleet.git.commit(&[("canary-b.yaml", "tag: [")]);
+    fleet.stack("canary-b").until_failed("InvalidValues");
+    fleet.git.commit(&[("prod.yaml", "tag: v2")]);
+    fleet.policy.until("both in the checkpoint", |it| {
+        let status = &it["status"];
+        status["phase"] == "AwaitingApproval" && text(&status["checkpoint"]).split(',').count() == 3
+    });
+    fleet.controller.restart();
+    fleet.ns.valfold(&["rollout", "approve", "fleet", "--wave", "rest"]).ok();
+    fleet.until_has("prod", "tag", "v2");
+    fleet.finish("prod", None);
+
+    fleet.git.commit(&[("canary-c.yaml", "tag: v3"), ("prod.yaml", "tag: v3")]);
+    fleet.until_has("canary-c", "tag", "v3");
+    fleet.finish("canary-c", Some("no"));
+    fleet.until_phase("Halted");
+    fleet.controller.kill();
+    fleet.policy.patch_status(json!({"failures": null}));
+    fleet.controller.restart();
+    let halted = fleet.policy.until("a failure", |it| it["status"]["failures"].is_array());
+    assert_eq!(halted["status"]["phase"], "Halted");
+    assert_eq!(fleet.stack("prod").values()["tag"], "v2");
+}
+
+#[test]
+fn a_stack_that_was_suspended_during_a_halt_does_not_get_the_change_after_a_restart() {
+    let mut fleet = Fleet::new(&["canary", "prod"], "waves: [$CANARY]");
+    fleet.stack("prod").patch(json!({"spec": {"suspend": true}}));
+    fleet.controller.barrier();
+    fleet.share(2);
+    fleet.until_has("canary", "shared", 2);
+    fleet.finish("canary", Some("no"));
+    fleet.policy.until("a checkpoint", |it| it["status"]["checkpoint"].is_string());
+    fleet.controller.kill();
+    fleet.stack("prod").patch(json!({"spec": {"suspend": false}}));
+    fleet.controller.restart();
+    fleet.until_phase("Halted");
+    fleet.controller.restart();
+    fleet.assert_held("prod", 1);
+    fleet.controller.barrier();
+    fleet.assert_held("prod", 1);
+}
+
+#[test]
 fn a_soak_and_an_approval_survive_a_restart() {
     let waves = |soak: &str| {
         format!(
@@ -141,6 +191,19 @@ fn a_stalled_watch_hides_no_suspension() {
 }
 
 #[test]
+fn a_stalled_watch_hides_no_new_policy_and_no_new_label() {
+    let (fleet, proxy) = through_proxy(&["web", "worker"], "{}");
+    fleet.policy.delete();
+    fleet.controller.barrier();
+    proxy.stall_watches(&["rolloutpolicies", "valuestacks"]);
+    fleet.set_policy("{selector: {matchLabels: {tier: web}}, suspend: true}");
+    fleet.stack("worker").patch(json!({"metadata": {"labels": {"tier": "web"}}}));
+    fleet.share(2);
+    fleet.policy.until("both to wait", |it| it["status"]["waves"][0]["waiting"] == 2);
+    assert_eq!([fleet.shared("web"), fleet.shared("worker")], [1, 1]);
+}
+
+#[test]
 fn a_policy_whose_stacks_are_in_two_shards_holds_them() {
     let fleet = Fleet::new(&["canary", "prod"], "waves: [$CANARY]");
     fleet.stack("canary").patch(json!({"metadata": {"labels": {SHARD_LABEL: "elsewhere"}}}));
@@ -150,14 +213,15 @@ fn a_policy_whose_stacks_are_in_two_shards_holds_them() {
 }
 
 #[test]
-fn a_stack_under_no_policy_costs_no_request_and_gets_no_note() {
+fn a_stack_under_no_policy_costs_one_list_of_the_policies_and_gets_no_annotation() {
     let app = App::published(&[]);
+    app.controller.barrier();
     let before = app.controller.requests().len();
     assert_eq!(app.controller.writes_during(|| app.scale(2)), App::PUBLISH);
-    let is_for_rollouts = |it: &&Request| {
-        (it.verb == "list" && ["valuestacks", "helmreleases"].contains(&&*it.resource))
-            || (it.verb == "get" && it.resource == "rolloutpolicies")
-    };
-    assert_eq!(app.controller.requests()[before..].iter().filter(is_for_rollouts).count(), 0);
+    let lists = app.controller.requests().split_off(before).into_iter().filter(|it| {
+        it.verb == "list"
+            && ["valuestacks", "helmreleases", "rolloutpolicies"].contains(&&*it.resource)
+    });
+    assert_eq!(Vec::from_iter(lists.map(|it| it.resource)), ["rolloutpolicies"]);
     assert_eq!(app.stack.output().annotation("valfold.dev/rollout"), None);
 }

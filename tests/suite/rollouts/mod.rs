@@ -2,6 +2,8 @@
 
 mod command_line;
 mod faults;
+mod indirect;
+mod limits;
 mod tenants;
 mod waves;
 

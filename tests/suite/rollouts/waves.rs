@@ -124,29 +124,6 @@ fn every_wave_gets_its_turn_although_commits_never_rest_for_a_soak() {
 }
 
 #[test]
-fn max_in_flight_is_never_passed_and_failures_within_the_wave_halt_it() {
-    let apps = ["a", "b", "c", "d", "e"];
-    let mut fleet = Fleet::new(&apps, "{waves: [{name: all, maxInFlight: 40%}], maxFailures: 1}");
-    let written =
-        |fleet: &Fleet| Vec::from_iter(apps.into_iter().filter(|it| fleet.shared(it) == 2));
-    let until_written = |fleet: &Fleet, count: usize| {
-        until("the writes", || written(fleet).len() >= count);
-        fleet.controller.barrier();
-        assert_eq!(written(fleet).len(), count);
-        written(fleet)
-    };
-    fleet.share(2);
-    let first = until_written(&fleet, 2);
-    fleet.controller.restart();
-    until_written(&fleet, 2);
-    fleet.finish(first[0], Some("no"));
-    until_written(&fleet, 3);
-    fleet.finish(first[1], Some("no"));
-    fleet.until_phase("Halted");
-    until_written(&fleet, 3);
-}
-
-#[test]
 fn a_closed_window_and_a_suspension_let_nothing_start() {
     let window = |cron: &str| {
         format!(
@@ -230,6 +207,33 @@ fn a_suspended_canary_is_skipped_and_named() {
         it["status"]["skipped"].to_string().contains("canary-a: its release is suspended")
     });
     fleet.upgrade("canary-b", 2);
+    fleet.upgrade("prod", 2);
+}
+
+#[test]
+fn a_canary_that_is_not_signalled_must_have_begun_its_upgrade_after_the_write() {
+    let fleet = Fleet::new(&["canary", "prod"], "waves: [$CANARY]");
+    fleet.stack("canary").patch(json!({"spec": {"signal": false}}));
+    fleet.stack("canary").until_ready();
+    let finish = |began: &str, error| {
+        let release = fleet.release("canary");
+        let mut status = upgraded(&release.get(), error);
+        status["history"] = json!([{
+            "name": "canary", "namespace": fleet.ns.name, "version": 2, "status": "deployed",
+            "chartName": "app", "chartVersion": "1.0.0", "digest": "", "configDigest": "",
+            "firstDeployed": began, "lastDeployed": began,
+        }]);
+        release.patch_status(status);
+    };
+    let long_ago = "2020-01-01T00:00:00Z";
+    fleet.share(2);
+    fleet.until_has("canary", "shared", 2);
+    finish(long_ago, None);
+    fleet.controller.barrier();
+    fleet.assert_held("prod", 1);
+    finish(long_ago, Some("the chart does not render"));
+    fleet.until_phase("Halted");
+    finish(&format!("{:.0}", jiff::Timestamp::now()), None);
     fleet.upgrade("prod", 2);
 }
 

@@ -32,7 +32,7 @@ fn listing(apps: &str, more: &str) -> String {
 }
 
 /// Replaces what the namespace's default account may do.
-fn allow(ns: &Namespace, rules: &str) {
+pub fn allow(ns: &Namespace, rules: &str) {
     ns.apply(&format!(
         "{{apiVersion: rbac.authorization.k8s.io/v1, kind: Role, metadata: {{name: sets}}, rules: [{rules}]}}\n---\n\
          {{apiVersion: rbac.authorization.k8s.io/v1, kind: RoleBinding, metadata: {{name: sets}}, \

@@ -1,5 +1,6 @@
-//! What a pass tells of a stack, and the note that a write leaves on the output.
+//! What a pass tells of a stack, and the record that a write leaves on the output.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
@@ -35,9 +36,9 @@ impl Input {
 
 /// Stands for all of a result's inputs but those that rotate. It is the same in every process.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Shape(u64);
+pub struct InputHash(u64);
 
-impl Shape {
+impl InputHash {
     pub fn of(inputs: &[Input]) -> Self {
         let parts = inputs.iter().filter(|it| !it.rotates);
         let parts =
@@ -45,10 +46,22 @@ impl Shape {
         Self(parts.fold(0, u64::wrapping_add))
     }
 
-    /// Gives the word by which an approval covers this result of a stack, until its next write.
-    pub(super) fn tag(self, stack: &ObjectId, writes: u64) -> u64 {
-        stable_hash([stack.to_string().as_bytes(), &self.0.to_le_bytes(), &writes.to_le_bytes()])
+    /// Names these inputs of a stack until its next write. `last_write` is a count or a time.
+    pub(super) fn tag(self, stack: &ObjectId, last_write: u64) -> u64 {
+        stable_hash([
+            stack.to_string().as_bytes(),
+            &self.0.to_le_bytes(),
+            &last_write.to_le_bytes(),
+        ])
     }
+}
+
+pub(super) fn parse_tags(text: &str) -> HashSet<u64> {
+    text.split(',').filter_map(|it| u64::from_str_radix(it.trim(), 16).ok()).collect()
+}
+
+pub(super) fn format_tags(tags: impl IntoIterator<Item = u64>) -> String {
+    Vec::from_iter(tags.into_iter().map(|it| format!("{it:x}"))).join(",")
 }
 
 pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
@@ -63,8 +76,8 @@ pub fn stable_hash<'a>(parts: impl IntoIterator<Item = &'a [u8]>) -> u64 {
 
 /// A rendered result. The digest covers the output's key and bytes.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Outcome {
-    pub shape: Shape,
+pub struct RenderResult {
+    pub input_hash: InputHash,
     pub digest: Arc<str>,
 }
 
@@ -72,19 +85,19 @@ pub struct Outcome {
 /// crash and a restore, and only someone who may write the output itself can forge it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct Note {
+pub struct WriteRecord {
     /// The bytes were written then, in milliseconds since 1970.
     pub time: u64,
     /// This counts the writes that were no mere rotation.
     pub writes: u64,
-    pub shape: Shape,
+    pub input_hash: InputHash,
     /// These two tell of the result before, by which a revert is known.
-    pub earlier_shape: Option<Shape>,
+    pub earlier_input_hash: Option<InputHash>,
     pub earlier_digest: Option<Arc<str>>,
     pub out_of_turn: bool,
 }
 
-impl Note {
+impl WriteRecord {
     pub fn written_at(&self) -> SystemTime {
         SystemTime::UNIX_EPOCH + Duration::from_millis(self.time)
     }
@@ -93,7 +106,7 @@ impl Note {
 /// The stack as one pass has read it from the newest artifacts. Nothing here is from its status,
 /// which a tenant may be able to write, but `was_waiting`.
 #[derive(Debug, Clone)]
-pub struct Look {
+pub struct Observation {
     pub as_of: Instant,
     pub inputs: Vec<Input>,
     /// Their `seen` is not set.
@@ -102,7 +115,7 @@ pub struct Look {
     pub digest: Option<Arc<str>>,
     /// This is the output's digest, unless there has been no output.
     pub published: Option<Arc<str>>,
-    pub note: Option<Note>,
+    pub record: Option<WriteRecord>,
     /// These channels have edited a release of the stack, which is paused for that.
     pub editors: Vec<ObjectId>,
     /// A rollout held the stack before this process began.
@@ -111,4 +124,8 @@ pub struct Look {
     pub group: Arc<[ObjectId]>,
     /// `dependsOn` puts these stacks first.
     pub after: Vec<ObjectId>,
+    /// A write upgrades these releases and workloads.
+    pub consumers: Vec<ObjectId>,
+    /// This is a hash of the policies that cover the stack, and of its wave in each.
+    pub waves: u64,
 }

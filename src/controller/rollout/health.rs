@@ -6,13 +6,13 @@ use std::time::{Duration, SystemTime};
 use futures::{StreamExt, stream};
 use serde_json::Value;
 
-use super::Pace;
+use super::Throttle;
 use crate::api::{ObjectId, ValueStack, names};
 use crate::cluster::{Detail, Resource};
 use crate::controller::context::Context;
 use crate::controller::graph;
 use crate::plan::rollout::health::{self, Health, Proof};
-use crate::plan::rollout::{Fleet, Track};
+use crate::plan::rollout::{Fleet, StackRollout};
 use crate::plan::signal;
 
 /// A trigger's target is read as the stack's account, which need not be allowed to watch it.
@@ -29,14 +29,14 @@ impl Fleet for LiveFleet<'_> {
         self.0.index.queue(&stack.kind).is_outstanding(stack)
     }
 
-    fn health(&self, id: &ObjectId, track: &Track) -> Health {
+    fn health(&self, id: &ObjectId, rollout: &StackRollout) -> Health {
         let Some(stack) = self.0.watches.stacks.get(id) else { return Health::Progressing };
         let (spec, output) = (&stack.object.spec, stack.object.output_id());
         let Some(token) = token(self.0, &output) else { return Health::Progressing };
         let annotation = signal::annotation(&output);
         let proof = match spec.signals() {
             true => Proof::Token(&annotation, &token),
-            false => Proof::After(track.written_at().unwrap_or_else(SystemTime::now)),
+            false => Proof::After(rollout.written_at().unwrap_or_else(SystemTime::now)),
         };
         let releases = self.0.watches.releases.consumers(&output);
         let workloads = (!spec.triggers.is_empty()).then(|| {
@@ -53,14 +53,14 @@ fn token(cx: &Context, output: &ObjectId) -> Option<String> {
 
 /// Reads the workloads of the stacks that are not yet healthy, and of all while any change waits.
 pub async fn poll_workloads(cx: &Context) {
-    let mut pace = Pace::new(cx);
+    let mut throttle = Throttle::new(cx);
     loop {
         let (written, is_any_waiting) = {
-            let ledger = cx.rollouts.ledger.lock();
-            let written = ledger.tracks().filter(|(_, it)| it.has_written());
+            let coordinator = cx.rollouts.coordinator.lock();
+            let written = coordinator.stacks().filter(|(_, it)| it.has_written());
             let written = written.filter_map(|(id, _)| cx.watches.stacks.get(id));
             let written = Vec::from_iter(written.filter(|it| !it.object.spec.triggers.is_empty()));
-            (written, ledger.tracks().any(|(_, it)| it.is_waiting()))
+            (written, coordinator.stacks().any(|(_, it)| it.is_waiting()))
         };
         let mut known = cx.rollouts.workloads.lock().clone();
         let (mut next, mut reads) = (Workloads::new(), Vec::new());
@@ -81,7 +81,7 @@ pub async fn poll_workloads(cx: &Context) {
             cx.index.activity.send_replace(());
         }
         tokio::time::sleep(WORKLOAD_POLL).await;
-        pace.next(Duration::ZERO, None).await;
+        throttle.next(Duration::ZERO, None).await;
     }
 }
 
