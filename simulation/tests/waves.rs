@@ -70,7 +70,7 @@ struct World {
     commit_order: CommitOrder,
     coordinator: Coordinator,
     /// A cache sync takes a tick.
-    sync: Option<(Instant, HashMap<(ObjectId, bool), Watermark>)>,
+    sync: Option<CacheSync>,
 }
 
 fn source_id(at: usize) -> ObjectId {
@@ -373,9 +373,9 @@ impl World {
     }
 
     fn evaluate(&mut self) {
-        if let Some((as_of, watermark)) = self.sync.take() {
+        if let Some(sync) = self.sync.take() {
             let ended_at = self.instant();
-            self.coordinator.finish_sync(CacheSync { as_of, ended_at, watermark });
+            self.coordinator.finish_sync(CacheSync { ended_at, ..sync });
         }
         let (policy, now) = (self.policy.clone(), self.instant());
         let mut scope = Scope::new(&policy);
@@ -396,7 +396,8 @@ impl World {
             || self.coordinator.last_sync().is_none_or(|it| it.watermark != watermark)
         {
             self.stacks.iter_mut().for_each(|it| it.seen = it.release.clone());
-            self.sync = Some((self.instant(), watermark));
+            let as_of = self.instant();
+            self.sync = Some(CacheSync { as_of, ended_at: as_of, watermark });
         }
     }
 }

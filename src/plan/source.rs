@@ -242,6 +242,26 @@ fn combinations(lengths: &[usize]) -> Vec<Vec<usize>> {
     found
 }
 
+fn generator_of(flux: &impl Flux, id: &ObjectId) -> Option<Arc<GeneratorState>> {
+    let producer = flux.source(id)?.spec.source_ref.as_ref()?.id(&id.namespace);
+    (producer.kind == names::ARTIFACT_GENERATOR).then(|| flux.generator(&producer))?
+}
+
+/// Gives the sources from which a generator cuts this one.
+pub fn origins(flux: &impl Flux, id: &ObjectId) -> Vec<ObjectId> {
+    generator_of(flux, id).iter().flat_map(|it| &it.sources).map(|(_, id)| id.clone()).collect()
+}
+
+/// Whether it is known what a source's newest artifact was cut from. A generator publishes an
+/// artifact before the status that tells so.
+pub fn is_traced(flux: &impl Flux, id: &ObjectId, origin: &ObjectId) -> bool {
+    let newest = flux.source(id).and_then(|it| it.recent.front().cloned());
+    versions(flux, id).first().zip(newest).is_some_and(|(version, newest)| {
+        is_same(&version.record.artifact, &newest.artifact)
+            && version.commits.iter().any(|it| it.repository == hash(origin))
+    })
+}
+
 /// Gives a source's versions, newest first.
 pub fn versions(flux: &impl Flux, id: &ObjectId) -> Vec<Version> {
     versions_within(flux, id, DEEPEST)
@@ -249,10 +269,7 @@ pub fn versions(flux: &impl Flux, id: &ObjectId) -> Vec<Version> {
 
 fn versions_within(flux: &impl Flux, id: &ObjectId, depth: usize) -> Vec<Version> {
     let Some(state) = flux.source(id) else { return Vec::new() };
-    let producer = state.spec.source_ref.as_ref().map(|it| it.id(&id.namespace));
-    let generator = producer
-        .filter(|it| it.kind == names::ARTIFACT_GENERATOR)
-        .and_then(|it| flux.generator(&it));
+    let generator = generator_of(flux, id);
     let mut made = generator.map(|it| it.cuts(flux, &id.name, &state)).unwrap_or_default();
     if made.is_empty() {
         made = state.recent.iter().map(|record| (record.clone(), record.parents.clone())).collect();

@@ -13,7 +13,7 @@ use crate::controller::flux::FluxView;
 use crate::controller::graph;
 use crate::plan::kustomization::KustomizationState;
 use crate::plan::rollout::{Channel, Place, Point, Position, Watermark, history_of};
-use crate::plan::source::{self, Record};
+use crate::plan::source::{self, Record, Version};
 use crate::render::set::marks;
 
 /// Each stack keeps a position for each link, so only the nearest are followed.
@@ -27,53 +27,86 @@ pub async fn channel(
     as_of: Instant,
 ) -> Result<Channel, Failure> {
     let chain = chain(cx, id, feeds);
-    let (mut ahead, mut commits, mut edits) = (BTreeMap::new(), Vec::new(), Vec::new());
+    let mut channel = Channel::new(id.clone(), Point::default(), feeds);
     for link in &chain {
-        let commit = match &*link.kind {
-            names::KUSTOMIZATION => {
-                let attempted = attempted(cx, link, feeds, as_of).await;
-                attempted.map_err(|error| error.failure(format_args!("read {link}")))?
-            }
+        let failure = |error: ApiError| error.failure(format_args!("read {link}"));
+        let found = match &*link.kind {
+            names::KUSTOMIZATION => attempted(cx, link, feeds, as_of).await.map_err(failure)?,
             kind if SourceKind::is_flux(kind) => {
                 let newest = || cx.watches.sources(kind).get(link)?.recent.front().cloned();
-                read.cloned().or_else(newest).map(|read| {
-                    let point = point(cx, link, |it| source::is_same(&it.artifact, &read.artifact));
-                    (link.clone(), read.artifact.revision.clone(), point)
-                })
+                Some((link.clone(), read.cloned().or_else(newest)))
             }
             _ => None,
         };
-        if let Some((source, revision, point)) = commit {
-            commits.push((history_of(&source), format!("{revision} of {source}").into()));
-            merge(&mut ahead, point.iter().map(|(history, it)| (*history, *it)), Place::latest);
-        }
-        if let Some((history, place)) = own_position(cx, link, feeds) {
-            edits.push((history, link.to_string().into()));
-            ahead.insert(history, place);
+        if let Some((source, artifact)) = found {
+            add_commits(cx, &mut channel, &source, artifact, as_of).await.map_err(failure)?;
         }
     }
-    commits.extend(edits);
-    let stacks = chain.into_iter().filter(|it| it.kind == names::VALUE_STACK).collect();
-    Ok(Channel { names: commits, stacks, ..Channel::new(id.clone(), Arc::new(ahead), feeds) })
+    for link in &chain {
+        if let Some((history, place)) = own_position(cx, link, feeds) {
+            channel.names.push((history, link.to_string().into()));
+            Arc::make_mut(&mut channel.ahead).insert(history, place);
+        }
+    }
+    channel.stacks = chain.into_iter().filter(|it| it.kind == names::VALUE_STACK).collect();
+    Ok(channel)
 }
 
-/// Gives a Kustomization's source, and the revision and the point that it has begun to apply. Flux
-/// records these before it edits anything, but the watches may be behind on that.
+/// Gives a Kustomization's source, and the artifact that it has begun to apply, unless that is older
+/// than all known ones. Flux records it before it edits anything, but the watches may be behind.
 async fn attempted(
     cx: &Context,
     id: &ObjectId,
     feeds: bool,
     as_of: Instant,
-) -> Result<Option<(ObjectId, String, Point)>, ApiError> {
+) -> Result<Option<(ObjectId, Option<Arc<Record>>)>, ApiError> {
     let found = cx.watches.kustomizations.read(id, as_of).await?;
     let Some(state) = found.filter(|it| is_watched(cx, &it.source())) else { return Ok(None) };
-    let (source, revision) = (state.source(), &state.object.status.last_attempted_revision);
-    cx.watches.sources(&source.kind).read(&source, as_of).await?;
     for object in variable_objects(&state).iter().filter(|_| feeds) {
         cx.watches.objects(&object.kind).read(object, as_of).await?;
     }
-    let point = point(cx, &source, |it| it.artifact.revision == *revision);
-    Ok(Some((source, revision.clone(), point)))
+    let (source, revision) = (state.source(), &state.object.status.last_attempted_revision);
+    let found = cx.watches.sources(&source.kind).read(&source, as_of).await?;
+    let artifact =
+        found.iter().flat_map(|it| &it.recent).find(|it| it.artifact.revision == *revision);
+    Ok(Some((source, artifact.cloned())))
+}
+
+/// Adds the commits that an artifact holds. Until its generator has told, those are taken to be the newest.
+async fn add_commits(
+    cx: &Context,
+    channel: &mut Channel,
+    source: &ObjectId,
+    artifact: Option<Arc<Record>>,
+    as_of: Instant,
+) -> Result<(), ApiError> {
+    let flux = FluxView::new(cx, None);
+    let is_it = |it: &Record| {
+        artifact.as_ref().is_some_and(|own| source::is_same(&own.artifact, &it.artifact))
+    };
+    let name =
+        |record: &Record, id| Arc::<str>::from(format!("{} of {id}", record.artifact.revision));
+    for origin in origins(cx, source) {
+        cx.watches.sources(&origin.kind).read(&origin, as_of).await?;
+        let is_traced = source::is_traced(&flux, source, &origin);
+        let cut = source::versions(&flux, source).into_iter().find(|it| is_it(&it.record));
+        let is_cut_from =
+            |it: &Version| cut.as_ref().is_some_and(|cut| cut.commits.contains(&it.commits[0]));
+        let from =
+            source::versions(&flux, &origin).into_iter().find(|it| !is_traced || is_cut_from(it));
+        let mut newest = Arc::unwrap_or_clone(point(cx, &origin, |_| true));
+        newest.remove(&history_of(&origin));
+        if let Some(name) = from.map(|it| name(&it.record, origin)) {
+            channel.names.extend(newest.keys().map(|history| (*history, Arc::clone(&name))));
+        }
+        if !is_traced {
+            merge(Arc::make_mut(&mut channel.ahead), &newest, Place::latest);
+            channel.is_exact = false;
+        }
+    }
+    merge(Arc::make_mut(&mut channel.ahead), &point(cx, source, is_it), Place::latest);
+    channel.names.extend(artifact.map(|it| (history_of(source), name(&it, source.clone()))));
+    Ok(())
 }
 
 /// Gives what has come through all of a chain, as far as the watches have told.
@@ -81,7 +114,7 @@ pub fn watermark(cx: &Context, chain: &[ObjectId], feeds: bool) -> Watermark {
     let mut all = BTreeMap::new();
     let has_delivered = chain.iter().all(|link| {
         let Some(point) = delivered(cx, link, feeds) else { return false };
-        merge(&mut all, point.iter().map(|(history, it)| (*history, *it)), Place::earliest);
+        merge(&mut all, &point, Place::earliest);
         all.extend(own_position(cx, link, feeds));
         true
     });
@@ -114,10 +147,16 @@ fn delivered(cx: &Context, link: &ObjectId, feeds: bool) -> Option<Point> {
                 || cx.rollouts.coordinator.lock().is_waiting(link);
             (!is_behind).then(Point::default)
         }
-        // Its readers are woken as soon as an artifact's files are here.
-        kind if SourceKind::is_flux(kind) => Some(point(cx, link, |it| {
-            watches.artifacts.files(link, &it.artifact.digest, &[]).is_some()
-        })),
+        kind if SourceKind::is_flux(kind) => {
+            let flux = FluxView::new(cx, None);
+            // Its readers are woken as soon as an artifact's files are here.
+            let is_here =
+                |it: &Record| watches.artifacts.files(link, &it.artifact.digest, &[]).is_some();
+            origins(cx, link)
+                .iter()
+                .all(|it| source::is_traced(&flux, link, it))
+                .then(|| point(cx, link, is_here))
+        }
         _ => Some(Point::default()),
     }
 }
@@ -229,16 +268,21 @@ fn variable_objects(state: &KustomizationState) -> Vec<ObjectId> {
 
 fn merge(
     all: &mut BTreeMap<u64, Place>,
-    more: impl Iterator<Item = (u64, Place)>,
+    more: &BTreeMap<u64, Place>,
     choose: fn(Place, Place) -> Place,
 ) {
-    for (history, place) in more {
+    for (&history, &place) in more {
         all.entry(history).and_modify(|it| *it = choose(*it, place)).or_insert(place);
     }
 }
 
 fn point(cx: &Context, source: &ObjectId, is_wanted: impl Fn(&Record) -> bool) -> Point {
     cx.rollouts.commit_order.lock().point(&FluxView::new(cx, None), source, is_wanted)
+}
+
+fn origins(cx: &Context, source: &ObjectId) -> Vec<ObjectId> {
+    let all = source::origins(&FluxView::new(cx, None), source);
+    all.into_iter().filter(|it| is_watched(cx, it)).collect()
 }
 
 fn is_watched(cx: &Context, source: &ObjectId) -> bool {

@@ -93,6 +93,8 @@ pub struct Channel {
     pub stacks: Vec<ObjectId>,
     /// Nothing later than this has come through it.
     pub ahead: Point,
+    /// It has got as far as `ahead`, which is otherwise only a bound.
+    pub is_exact: bool,
     /// Everything up to here has come through it, and the stack has been observed since.
     pub seen: Option<Point>,
     /// It brings the stack's own inputs, and not only edits of a release.
@@ -103,7 +105,7 @@ pub struct Channel {
 impl Channel {
     pub fn new(id: ObjectId, ahead: Point, feeds: bool) -> Self {
         let (names, stacks) = Default::default();
-        Self { id, names, stacks, ahead, seen: None, feeds, is_suspended: false }
+        Self { id, names, stacks, ahead, is_exact: true, seen: None, feeds, is_suspended: false }
     }
 
     /// One Kustomization can be two channels of a stack, for its inputs and for its release.
@@ -161,6 +163,19 @@ struct Entry {
 impl CommitOrder {
     /// Gives the point of a source's newest version that `is_wanted`, or else one before them all.
     pub fn point(
+        &mut self,
+        flux: &impl Flux,
+        source: &ObjectId,
+        is_wanted: impl Fn(&Record) -> bool,
+    ) -> Point {
+        // An artifact that a commit has left alone is older than that commit, and must not date it.
+        for origin in source::origins(flux, source) {
+            self.own_point(flux, &origin, |_| true);
+        }
+        self.own_point(flux, source, is_wanted)
+    }
+
+    fn own_point(
         &mut self,
         flux: &impl Flux,
         source: &ObjectId,

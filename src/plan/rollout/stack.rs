@@ -124,7 +124,9 @@ impl StackRollout {
         if observation.editors.is_empty() {
             self.edits = Vec::new();
         }
-        for channel in self.channels.iter_mut().filter(|it| SourceKind::is_flux(&it.id.kind)) {
+        for channel in
+            self.channels.iter_mut().filter(|it| it.is_exact && SourceKind::is_flux(&it.id.kind))
+        {
             channel.advance(&channel.ahead.clone());
         }
         self.consumers = observation.consumers;

@@ -82,6 +82,41 @@ fn a_bad_shared_value_reaches_only_the_first_wave_while_leaders_die_and_watches_
 
 #[test]
 #[ignore = "needs FLUX_BIN_DIR"]
+fn one_commit_is_one_change_in_all_the_artifacts_that_a_generator_cuts() {
+    let cut = |app: &str| {
+        let copy = |folder: &str| json!({"from": format!("@fleet/{folder}/**"), "to": format!("@artifact/{folder}/")});
+        json!({"name": app, "copy": [copy("values"), copy(app)]})
+    };
+    let (web, first) = (cut("web"), cut("first"));
+    let layers = "layers: [{valuesFiles: [values/shared.yaml]}]";
+    let layout = Layout::new(&format!(
+        "
+        Kustomization/apps: {{}}
+        {POLICY}
+        apps/ArtifactGenerator/cut: {{artifacts: [{web}, {first}]}}
+        apps/Kustomization/first: {{sourceRef: {{kind: ExternalArtifact, name: first}}}}
+        apps/Kustomization/web: {{sourceRef: {{kind: ExternalArtifact, name: web}}}}
+        first/HelmRelease/first: {{version: 1.0.0}}
+        first/ValueStack/first: {{{layers}, labels: {{tier: canary}}}}
+        web/HelmRelease/web: {{version: 1.0.0}}
+        web/ValueStack/web: {{{layers}}}
+        values/shared.yaml: {{track: a}}"
+    ));
+    // The second time, the artifacts have the digests of earlier ones.
+    for _ in 0..2 {
+        let revision = layout.commit("values/shared.yaml: {track: not a label}");
+        until_phase(&layout, "Halted");
+        assert_contains(&layout.object("RolloutPolicy/fleet").status().to_string(), &[&revision]);
+        layout.commit("values/shared.yaml: {track: a}");
+        until_phase(&layout, "Idle");
+        layout.until_at_rest();
+    }
+    layout.commit("values/shared.yaml: {track: b}");
+    layout.assert_revisions("web", "[[1.0.0, {track: a}], [1.0.0, {track: b}]]");
+}
+
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn no_wave_blocks_flux_and_each_step_reaches_its_alerts() {
     let layout = Layout::new(
         "
