@@ -77,6 +77,10 @@ impl ValueStack {
         self.spec.all_layers().any(|layer| layer.reads_own_source() || layer.substitute)
     }
 
+    pub fn substitutes(&self) -> bool {
+        self.spec.all_layers().any(|layer| layer.substitute)
+    }
+
     pub fn key_secret(&self) -> Option<ObjectId> {
         let secret = &self.spec.decryption.as_ref()?.secret_ref;
         let namespace = secret.namespace.as_ref().unwrap_or(&self.metadata.namespace);

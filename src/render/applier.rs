@@ -18,8 +18,7 @@ pub(super) fn among(inputs: &Inputs) -> Option<Applier> {
 }
 
 pub(super) fn needs(stack: &ValueStack, inputs: &Inputs) -> impl Iterator<Item = Need> {
-    let substitutes = stack.spec.all_layers().any(|layer| layer.substitute);
-    let applier = among(inputs).filter(|_| substitutes);
+    let applier = among(inputs).filter(|_| stack.substitutes());
     let objects = Vec::from_iter(applier.iter().flat_map(Applier::variable_objects));
     let objects = objects.into_iter().map(|(id, _)| Need::Variables(id));
     stack.reads_applier().then_some(Need::Applier).into_iter().chain(objects)

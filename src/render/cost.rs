@@ -48,7 +48,7 @@ pub fn is_costly(stack: &ValueStack, inputs: &Inputs) -> bool {
     stack.spec.all_layers().any(holds_program)
         || runs_files && !inputs.is_empty()
         || written + repeats * size(inputs) > SMALL_BYTES
-        || stack.spec.all_layers().any(|layer| layer.substitute)
+        || stack.substitutes()
             && expressions(stack, inputs)
                 .is_none_or(|count| count * repeats * (written + size(inputs)) > SUBSTITUTED_BYTES)
 }

@@ -30,11 +30,12 @@ pub fn expand(
     fill: &mut dyn FnMut(&Expression) -> String,
 ) -> Result<String, Malformed> {
     let (mut reader, mut out) = (Reader { rest: text, fill, depth: 0 }, String::new());
-    while let Some((plain, rest)) = reader.rest.split_once('$') {
-        out.push_str(plain);
-        reader.rest = rest;
+    while let Some(start) = reader.rest.bytes().position(|byte| byte == b'$') {
+        out.push_str(&reader.rest[..start]);
+        reader.rest = &reader.rest[start + 1..];
         if reader.skip("{") {
-            out += &reader.expression()?;
+            let filled = reader.expression()?;
+            out = if out.is_empty() { filled } else { out + &filled };
         } else {
             reader.skip("$");
             out.push('$');
@@ -43,8 +44,14 @@ pub fn expand(
     Ok(out + reader.rest)
 }
 
-/// The text follows a `${`. The result counts its bytes up to the end of that expression.
+/// The text follows a `${`. The result counts its bytes up to the end of that expression, which may
+/// yet be malformed.
 pub fn length_of_expression(rest: &str) -> Option<usize> {
+    // Only a nested expression or a replacement can hold a closing brace.
+    let end = rest.bytes().position(|byte| matches!(byte, b'}' | b'$' | b'/'))?;
+    if rest.as_bytes()[end] == b'}' {
+        return Some(end + 1);
+    }
     let mut reader = Reader { rest, fill: &mut |_| String::new(), depth: 0 };
     reader.expression().ok().map(|_| rest.len() - reader.rest.len())
 }
@@ -72,6 +79,7 @@ impl Reader<'_, '_> {
         }
         let operator = match is_length {
             true => LENGTH,
+            false if self.rest.starts_with('}') => "",
             false => OPERATORS.into_iter().find(|operator| self.skip(operator)).unwrap_or_default(),
         };
         let mut expression = Expression { name, operator, arguments: Vec::new() };
@@ -79,22 +87,22 @@ impl Reader<'_, '_> {
         match operator {
             ":=" | ":-" | ":?" | ":+" | "=" => {
                 while !self.rest.starts_with('}') {
-                    add(self.argument(&['}'], false)?);
+                    add(self.argument(b"}", false)?);
                 }
             }
             ":" => {
-                add(self.argument(&[':', '}'], false)?);
+                add(self.argument(b":}", false)?);
                 if self.rest.starts_with(':') {
                     self.rest = self.rest.trim_start_matches(':');
-                    add(self.argument(&['}'], false)?);
+                    add(self.argument(b"}", false)?);
                 }
             }
-            "#" | "##" | "%" | "%%" => add(self.argument(&['}'], false)?),
+            "#" | "##" | "%" | "%%" => add(self.argument(b"}", false)?),
             "/" | "//" | "/#" | "/%" => {
-                add(self.argument(&['/'], true)?);
+                add(self.argument(b"/", true)?);
                 self.rest = self.rest.strip_prefix('/').ok_or(Malformed)?.trim_start_matches('/');
                 if !self.rest.starts_with('}') {
-                    add(self.argument(&['}'], true)?);
+                    add(self.argument(b"}", true)?);
                 }
             }
             _ => {}
@@ -104,16 +112,25 @@ impl Reader<'_, '_> {
     }
 
     /// An argument is one expression or some text, but not both.
-    fn argument(&mut self, ends: &[char], has_escapes: bool) -> Result<String, Malformed> {
+    fn argument(&mut self, ends: &[u8], has_escapes: bool) -> Result<String, Malformed> {
         if self.skip("${") {
             return self.expression();
         }
         let mut text = String::new();
-        while !self.rest.starts_with(ends) && !self.rest.starts_with("${") {
-            let is_escape = ["$$", "\\/", "\\\\"].iter().any(|it| self.rest.starts_with(it));
-            let mut letters = self.rest.chars();
-            text.push(letters.nth(usize::from(has_escapes && is_escape)).ok_or(Malformed)?);
-            self.rest = letters.as_str();
+        loop {
+            let is_special = |byte: u8| ends.contains(&byte) || matches!(byte, b'$' | b'\\');
+            let plain;
+            (plain, self.rest) =
+                self.rest.split_at(self.rest.bytes().position(is_special).ok_or(Malformed)?);
+            text += plain;
+            let length = match self.rest.as_bytes() {
+                [b'$', b'$', ..] | [b'\\', b'/' | b'\\', ..] if has_escapes => 2,
+                [b'$', b'{', ..] => break,
+                [b'$' | b'\\', ..] => 1,
+                _ => break,
+            };
+            text += &self.rest[length - 1..length];
+            self.rest = &self.rest[length..];
         }
         Some(text).filter(|text| !text.is_empty()).ok_or(Malformed)
     }

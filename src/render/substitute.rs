@@ -3,7 +3,7 @@
 //! A marker stands in for each expression while the text is parsed, so a variable reaches no further
 //! than its own scalar, and one in a comment is never looked at.
 
-use std::fmt::Write;
+use core::fmt::NumBuffer;
 use std::sync::Arc;
 
 use super::variables::{Filled, Variables};
@@ -72,44 +72,65 @@ fn public_key(key: Filled) -> Result<Filled, Failure> {
     if key.secret { Err(Failure::new(Reason::TemplateFailed, message)) } else { Ok(key) }
 }
 
+/// A marker is a fence, the salt, the index of its expression and another fence.
 struct Marked<'a> {
     text: String,
-    /// This starts each marker. It holds a hash of the file, which therefore cannot spell it.
-    opening: String,
+    /// A file that might spell a fence cannot spell this hash of itself.
+    salt: String,
     expressions: Vec<&'a str>,
 }
 
 impl<'a> Marked<'a> {
     fn new(written: &'a str) -> Self {
-        let opening = format!("{FENCE}{:.12}", blake3::hash(written.as_bytes()).to_hex());
-        let (mut text, mut expressions) = (String::new(), Vec::new());
+        // An escape or a tag can give any character.
+        let may_spell_fence = [FENCE, '\\', '!'].into_iter().any(|it| written.contains(it));
+        let salt = may_spell_fence.then(|| blake3::hash(written.as_bytes()).to_hex()[..12].into());
+        let text = String::with_capacity(written.len());
+        let mut marked = Self { text, salt: salt.unwrap_or_default(), expressions: Vec::new() };
         for mut rest in written.split_inclusive('\n') {
-            while let Some(start) = rest.find('$') {
-                text += &rest[..start];
+            while let Some(start) = rest.bytes().position(|byte| byte == b'$') {
+                marked.text += &rest[..start];
                 rest = &rest[start..];
-                let length = match rest.strip_prefix("${").map(envsubst::length_of_expression) {
-                    Some(Some(inside)) => 2 + inside,
-                    // One that is malformed is refused if it is in a scalar, so the rest is of no account.
-                    Some(None) => {
-                        _ = write!(text, "{opening}{}{FENCE}", expressions.len());
-                        expressions.push("${");
-                        rest = &rest[2..];
-                        break;
-                    }
-                    None if rest.starts_with("$$") => 2,
-                    None => {
-                        text.push('$');
-                        rest = &rest[1..];
-                        continue;
-                    }
+                let length = match rest.as_bytes().get(1) {
+                    Some(b'{') => envsubst::length_of_expression(&rest[2..]).map(|it| 2 + it),
+                    Some(b'$') => Some(2),
+                    _ => Some(1),
                 };
-                _ = write!(text, "{opening}{}{FENCE}", expressions.len());
-                expressions.push(&rest[..length]);
-                rest = &rest[length..];
+                // A malformed expression is refused if it is in a scalar, so the rest of its line is
+                // of no account.
+                let expression;
+                (expression, rest) = rest.split_at(length.unwrap_or(2));
+                marked.push(expression);
+                if length.is_none() {
+                    break;
+                }
             }
-            text += rest;
+            marked.text += rest;
         }
-        Self { text, opening, expressions }
+        marked
+    }
+
+    fn push(&mut self, expression: &'a str) {
+        if expression == "$" {
+            return self.text.push('$');
+        }
+        self.text.push(FENCE);
+        self.text += &self.salt;
+        self.text += self.expressions.len().format_into(&mut NumBuffer::new());
+        self.text.push(FENCE);
+        self.expressions.push(expression);
+    }
+
+    /// This gives the text before the first marker, that marker's expression, and the text after it.
+    fn split<'t>(&self, text: &'t str) -> Option<(&'t str, &'a str, &'t str)> {
+        let mut fences = text.char_indices().filter(|it| it.1 == FENCE).map(|it| it.0);
+        let mut start = fences.next()?;
+        fences.find_map(|end| {
+            let start = std::mem::replace(&mut start, end);
+            let index = text[start + FENCE.len_utf8()..end].strip_prefix(&self.salt)?;
+            let expression = self.expressions.get(index.parse::<usize>().ok()?)?;
+            Some((&text[..start], *expression, &text[end + FENCE.len_utf8()..]))
+        })
     }
 }
 
@@ -122,31 +143,47 @@ struct Filler<'a, 'v> {
 }
 
 impl Filler<'_, '_> {
-    /// Where Flux's text would be no YAML, or more than this one value, the variable stays text.
-    fn fill(&mut self, scalar: &Scalar, node: &Node) -> Result<Node, Failure> {
-        let written = self.marked.text.get(scalar.span()).unwrap_or_default();
-        let quote = written.chars().next_back().filter(|it| !scalar.plain && "\"'".contains(*it));
-        let mut pieces = scalar.text.split(&self.marked.opening);
-        let mut all = Filled { text: pieces.next().unwrap_or_default().to_owned(), secret: false };
-        for (index, rest) in pieces.filter_map(|piece| piece.split_once(FENCE)) {
-            let expression =
-                index.parse().ok().and_then(|at: usize| self.marked.expressions.get(at));
-            let Filled { text, secret } = self.variables.fill(expression.unwrap_or(&""))?;
-            let unescaped =
-                quote.and_then(|quote| self.read("k:", &format!("{quote}{text}{quote}"), node));
-            all.text.extend([unescaped.as_ref().and_then(Node::as_str).unwrap_or(&text), rest]);
+    /// The result is `None` for a scalar without a marker. Where Flux's text would be no YAML, or more
+    /// than this one value, the variable stays text.
+    fn fill(&mut self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, Failure> {
+        let mut rest = scalar.text;
+        let mut all = Filled { text: String::with_capacity(rest.len() + 32), secret: false };
+        while let Some((before, expression, after)) = self.marked.split(rest) {
+            let Filled { text, secret } = self.variables.fill(expression)?;
+            all.text += before;
+            all.text += self
+                .unescaped(&text, scalar, node)
+                .as_ref()
+                .and_then(Node::as_str)
+                .unwrap_or(&text);
             all.secret |= secret;
+            rest = after;
         }
+        if rest.len() == scalar.text.len() {
+            return Ok(None);
+        }
+        all.text += rest;
         let Filled { text, secret } = if scalar.key { public_key(all)? } else { all };
         let is_item = !scalar.key && matches!(scalar.path.steps().last(), Some(Step::Index(_)));
-        let typed = scalar.plain.then(|| self.read(if is_item { "-" } else { "k:" }, &text, node));
+        let typed = scalar.plain.then(|| match values::parse_word(&text) {
+            Some(value) => Some(node.with_value(value)),
+            None => self.read(if is_item { "-" } else { "k:" }, &text, node),
+        });
         let filled = typed.flatten().unwrap_or_else(|| node.with_value(Value::String(text.into())));
         if secret && (filled.as_map().is_some() || filled.as_list().is_some()) {
             let message =
                 "a secret variable may not give a map or a list, since keys are shown; quote it";
             return Err(Failure::new(Reason::TemplateFailed, message));
         }
-        Ok(Node { secret: secret || node.secret, ..filled })
+        Ok(Some(Node { secret: secret || node.secret, ..filled }))
+    }
+
+    /// Flux fills a variable in before YAML undoes the escapes of the quoted scalar around it.
+    fn unescaped(&self, text: &str, scalar: &Scalar, node: &Node) -> Option<Node> {
+        let may_escape = !scalar.plain && text.bytes().any(|byte| matches!(byte, b'\\' | b'\''));
+        let written = may_escape.then(|| self.marked.text.get(scalar.span()))??;
+        let quote = written.chars().next_back().filter(|it| matches!(it, '"' | '\''))?;
+        self.read("k:", &format!("{quote}{text}{quote}"), node)
     }
 
     /// This reads one line of YAML that follows a key or a dash, and puts it in the place of `like`.
@@ -166,13 +203,17 @@ impl Filler<'_, '_> {
 
 impl Hook for Filler<'_, '_> {
     fn scalar(&mut self, scalar: &Scalar, node: &Node) -> Result<Option<Node>, Error> {
-        if !scalar.text.contains(&self.marked.opening) {
-            return self.watcher.as_mut().map_or(Ok(None), |it| it.scalar(scalar, node));
+        match (!scalar.text.is_ascii()).then(|| self.fill(scalar, node)) {
+            None | Some(Ok(None)) => {
+                self.watcher.as_mut().map_or(Ok(None), |it| it.scalar(scalar, node))
+            }
+            Some(Ok(filled)) => Ok(filled),
+            Some(Err(failure)) => {
+                let failure = conceal(failure, node.secret);
+                self.failure = Some(failure.at_line(&node.origin, scalar.line));
+                Err(Error::new(ErrorKind::Invalid, &node.origin, scalar.line, ""))
+            }
         }
-        self.fill(scalar, node).map(Some).map_err(|failure| {
-            self.failure = Some(conceal(failure, node.secret).at_line(&node.origin, scalar.line));
-            Error::new(ErrorKind::Invalid, &node.origin, scalar.line, "")
-        })
     }
 
     fn duplicate_key(&mut self, path: &Path, earlier_line: u32, line: u32) {

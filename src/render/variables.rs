@@ -89,13 +89,16 @@ impl<'a> Variables<'a> {
                 format!("variables fill in more than {limit} bytes; raise --max-file-size");
             Failure::new(Reason::LimitExceeded, message)
         })?;
-        Ok(Filled { text: expression.apply(&text), secret })
+        Ok(Filled {
+            text: if expression.is_bare() { text } else { expression.apply(&text) },
+            secret,
+        })
     }
 
     fn look_up(&mut self, name: &str) -> Result<Lookup, Failure> {
         if let Some(node) = self.own.get(name).filter(|node| !node.is_null()) {
             let text = match &node.value {
-                Value::String(text) => text.to_string(),
+                Value::String(text) => text.as_str().to_owned(),
                 _ => node.to_json().to_string(),
             };
             return Ok(Lookup::Set(Filled { text, secret: node.has_secret() }));
@@ -104,7 +107,10 @@ impl<'a> Variables<'a> {
         if let Lookup::Set(Filled { text, secret }) = &mut found {
             // Flux drops the line feeds of its variables.
             text.retain(|letter| letter != '\n');
-            self.used.insert(name.to_owned(), (!*secret).then(|| blake3::hash(text.as_bytes())));
+            if !self.used.contains_key(name) {
+                let hash = (!*secret).then(|| blake3::hash(text.as_bytes()));
+                self.used.insert(name.to_owned(), hash);
+            }
         }
         Ok(found)
     }

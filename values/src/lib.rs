@@ -28,5 +28,6 @@ pub use merge::{Edit, Identity, Indexes, ListRule, Strategy, merge, merge_at, me
 pub use node::{MASK, Node, Number, Origin, PLACEHOLDER, Value};
 pub use parse::{Hook, Scalar, merge_documents, parse, parse_documents, parse_documents_with};
 pub use path::{Path, PathPattern, Step};
+pub use scalar::parse_word;
 pub use surprise::{Surprise, Surprises};
 pub use text::{decode, separate_json_values};

@@ -36,6 +36,14 @@ pub(super) fn resolve(text: &str, plain: bool, tag: Option<&str>) -> Result<Valu
     value.ok_or_else(|| format!("the value is not a valid !!{name}; correct it or drop the tag"))
 }
 
+/// This gives the value of one unquoted word without starting a parser. The result is `None` for any
+/// text that YAML's syntax may have a say in.
+pub fn parse_word(text: &str) -> Option<Value> {
+    let is_word = text.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && text.bytes().all(|b| b.is_ascii_alphanumeric() || b"_./-+@=".contains(&b));
+    is_word.then(|| typed(text).unwrap_or_else(|| Value::String(text.into())))
+}
+
 /// The result is `None` for unquoted text that means a string.
 fn typed(text: &str) -> Option<Value> {
     let float = |n| Some(Value::Number(Number::Float(n)));

@@ -130,3 +130,11 @@ fn an_image_policy_in_a_template_gets_a_hint() {
     let said = project.render("layers: [{valuesFiles: [values.yaml], template: true}]", &[]).stderr;
     assert_contains(&said, &["values.yaml:2", "image automation", "substitute: true"]);
 }
+
+#[test]
+fn a_file_that_spells_a_marker_keeps_it() {
+    for marker in ["\u{f8ff}0\u{f8ff}", r"\uf8ff0\uf8ff"] {
+        let values = project(&format!("a: \"{marker}${{X}}\""), &[("X", "x")]).values(SHORT);
+        assert_eq!(values, json!({"a": "\u{f8ff}0\u{f8ff}x"}));
+    }
+}
