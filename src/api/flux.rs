@@ -25,9 +25,17 @@ pub fn applied_by(meta: &Meta) -> Option<ObjectId> {
 /// Whether kustomize-controller was the last to change an object. Operators copy its labels to the
 /// objects that they make, so those alone do not tell.
 pub fn was_last_applied(object: &serde_json::Value) -> bool {
+    last_write(object).is_some_and(|(_, is_flux)| is_flux)
+}
+
+/// The time of an object's last change, in the format of Flux's conditions.
+pub fn written_at(object: &serde_json::Value) -> Option<&str> {
+    last_write(object)?.0
+}
+
+fn last_write(object: &serde_json::Value) -> Option<(Option<&str>, bool)> {
     let managers = object["metadata"]["managedFields"].as_array().into_iter().flatten();
-    let latest = managers.map(|it| (it["time"].as_str(), it["manager"] == KUSTOMIZE_MANAGER)).max();
-    latest.is_some_and(|(_, is_flux)| is_flux)
+    managers.map(|it| (it["time"].as_str(), it["manager"] == KUSTOMIZE_MANAGER)).max()
 }
 
 /// The status of any of the five source kinds.

@@ -85,6 +85,9 @@ pub struct Meta {
     /// This is known only of an object that was read whole: see [`super::flux::was_last_applied`].
     #[serde(skip)]
     pub was_last_applied: bool,
+    /// The same holds for this: see [`super::flux::written_at`].
+    #[serde(skip)]
+    pub written_at: Option<Box<str>>,
     #[serde(skip_serializing_if = "Pairs::is_empty")]
     pub labels: Pairs,
     #[serde(skip_serializing_if = "Pairs::is_empty")]

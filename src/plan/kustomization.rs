@@ -175,6 +175,12 @@ impl KustomizationState {
         *self.ended < *time
     }
 
+    /// Whether the last run to apply its objects may have read an object before a write at this time.
+    /// Both times are in whole seconds.
+    pub fn may_predate(&self, written_at: &str) -> bool {
+        *self.ended <= *written_at
+    }
+
     fn is_running(&self) -> bool {
         self.progress().is_some()
             && !self.object.status.conditions.ready().is_some_and(Condition::is_false)

@@ -8,10 +8,11 @@ use std::time::{Duration, Instant};
 
 use super::Reader;
 use crate::api::flux::{self, Applier};
-use crate::api::{Failure, ObjectId, Reason, ValueStack};
+use crate::api::{Failure, ObjectId, Reason, ValueStack, names};
 use crate::controller::index::{Interest, Topic};
 use crate::controller::queue::Wake;
 use crate::controller::runner::Interrupt;
+use crate::plan::Hold;
 use crate::plan::kustomization::KustomizationState;
 use crate::render::{Answer, Need, Source};
 
@@ -19,13 +20,13 @@ use crate::render::{Answer, Need, Source};
 const POLL: Duration = Duration::from_secs(2);
 
 /// What a Kustomization gives one stack.
-pub struct Given {
+pub struct KustomizationInputs {
     applier: Applier,
     /// These are the objects of its `substituteFrom`, if the stack has a use for variables.
     objects: Vec<(ObjectId, Result<Option<Source>, Failure>)>,
 }
 
-impl Given {
+impl KustomizationInputs {
     pub(super) fn answer(given: Option<&Self>, need: &Need) -> Result<Answer, Failure> {
         let Need::Variables(id) = need else {
             return Ok(Answer::Objects(Vec::from_iter(
@@ -34,6 +35,15 @@ impl Given {
         };
         let found = given.and_then(|it| it.objects.iter().find(|(own, _)| own == id));
         Ok(Answer::Sources(Vec::from_iter(found.map_or(Ok(None), |(_, it)| it.clone())?)))
+    }
+
+    /// These objects may hold an edit that the Kustomization has not run with.
+    fn unapplied_edits(&self, state: &KustomizationState) -> Vec<ObjectId> {
+        let objects = self.objects.iter().filter_map(|(_, it)| it.as_ref().ok()?.as_ref());
+        let is_new =
+            |it: &&Source| it.meta.written_at.as_ref().is_some_and(|at| state.may_predate(at));
+        let own = (state.object.spec.suspend || state.has_new_spec()).then(|| state.id.clone());
+        objects.filter(is_new).map(|it| it.id.clone()).chain(own).collect()
     }
 
     /// Flux's runs have no say in who may read what, so a wall that comes or goes counts at once.
@@ -45,7 +55,7 @@ impl Given {
     }
 }
 
-impl PartialEq for Given {
+impl PartialEq for KustomizationInputs {
     fn eq(&self, other: &Self) -> bool {
         let contents = |it: &Self| {
             let keys = |it: &Source| {
@@ -62,28 +72,59 @@ impl PartialEq for Given {
 #[derive(Default)]
 pub struct ApplierInputs {
     /// The Kustomization's last whole run had this, as far as is known.
-    applied: Option<Arc<Given>>,
+    applied: Option<Arc<KustomizationInputs>>,
     /// The cluster has had this other since then.
-    edited: Option<(Arc<Given>, Instant)>,
-    in_use: Option<Arc<Given>>,
-    published: Option<Arc<Given>>,
+    edited: Option<(Arc<KustomizationInputs>, Instant)>,
+    unapplied: Option<UnappliedEdits>,
+    in_use: Option<Arc<KustomizationInputs>>,
+    published: Option<Arc<KustomizationInputs>>,
+}
+
+/// After a restart, what the last run had is unknown if these objects have changed since.
+struct UnappliedEdits {
+    objects: Vec<ObjectId>,
+    since: Instant,
+    has_run_begun: bool,
 }
 
 impl ApplierInputs {
-    pub fn in_use(&self) -> Option<&Given> {
+    pub fn in_use(&self) -> Option<&KustomizationInputs> {
         self.in_use.as_deref()
     }
 
     pub fn note_publish(&mut self) {
         self.published.clone_from(&self.in_use);
+        if self.unapplied.take().is_some() {
+            self.applied.clone_from(&self.in_use);
+        }
     }
 
     /// After a restart only the status tells, by the inputs that have `changed`.
     pub fn has_changed(&self, changed: &[ObjectId]) -> bool {
         match &self.published {
             Some(_) => self.published != self.in_use,
-            None => self.in_use().is_some_and(|it| changed.contains(&it.applier.id)),
+            // The status has no fingerprint of a secret variable.
+            None => {
+                self.in_use().is_some_and(|it| changed.contains(&it.applier.id))
+                    || self
+                        .unapplied
+                        .iter()
+                        .flat_map(|it| &it.objects)
+                        .any(|it| it.kind == names::SECRET)
+            }
         }
+    }
+
+    /// valfold cannot render with variables that it never saw, so a new result waits for the next run.
+    pub fn hold(&self, changed: &[ObjectId]) -> Option<Hold> {
+        let edited = self.unapplied.as_ref().filter(|it| !it.has_run_begun)?.objects.first()?;
+        let applier = &self.in_use()?.applier.id;
+        self.has_changed(changed).then(|| Hold {
+            reason: "WaitingForKustomization",
+            message: format!(
+                "waiting for {applier} to run with the variables that {edited} has now"
+            ),
+        })
     }
 
     pub async fn observe(
@@ -103,12 +144,26 @@ impl ApplierInputs {
             .applied
             .clone()
             .filter(|it| waits && it.may_stand_for(&current) && **it != current);
+        let awaited_run = self.unapplied.as_ref().is_some_and(|it| !it.has_run_begun);
+        let unapplied = self.unapplied.take().filter(|_| waits);
         let in_use = match applied {
+            None if waits && self.applied.is_none() => {
+                let since = unapplied.map_or_else(Instant::now, |it| it.since);
+                let objects = current.unapplied_edits(&state);
+                let run = (!objects.is_empty())
+                    .then(|| progress(&reader.follow_runs(state), since, false));
+                match run {
+                    None | Some(Run::Finished) => self.settle(Arc::new(current)),
+                    Some(run) => {
+                        let has_run_begun = matches!(run, Run::Applying);
+                        self.unapplied = Some(UnappliedEdits { objects, since, has_run_begun });
+                        Arc::new(current)
+                    }
+                }
+            }
             None => self.settle(Arc::new(current)),
             Some(applied) => {
-                cx.index.subscribe(who, Topic::Run(id.clone()), Interest::Beside);
-                // It may have moved on just before the subscription.
-                let state = cx.watches.kustomizations.get(&id).unwrap_or(state);
+                let state = reader.follow_runs(state);
                 let first_edit =
                     cx.index.queue(&who.kind).wakes(who).and_then(|it| it.unsettled.first_edit());
                 let (edited, since) = (self.edited.take().filter(|(it, _)| **it == current))
@@ -122,13 +177,15 @@ impl ApplierInputs {
             }
         };
         // To the writers this is an edit of the stack, which the Kustomization makes in this run.
-        if self.in_use.replace(in_use.clone()).is_some_and(|earlier| earlier != in_use) {
+        let run_begins = awaited_run && self.unapplied.as_ref().is_none_or(|it| it.has_run_begun);
+        let earlier = self.in_use.replace(in_use.clone());
+        if earlier.is_some_and(|earlier| earlier != in_use) || run_begins {
             cx.index.wake(who, Wake::Edit);
         }
         Ok(())
     }
 
-    fn settle(&mut self, given: Arc<Given>) -> Arc<Given> {
+    fn settle(&mut self, given: Arc<KustomizationInputs>) -> Arc<KustomizationInputs> {
         (self.applied, self.edited) = (Some(given.clone()), None);
         given
     }
@@ -154,13 +211,19 @@ fn progress(state: &KustomizationState, edited_at: Instant, is_in_spec: bool) ->
 }
 
 impl Reader<'_> {
+    /// The Kustomization may have moved on just before the subscription, so this gives its newest state.
+    fn follow_runs(&self, state: Arc<KustomizationState>) -> Arc<KustomizationState> {
+        self.cx.index.subscribe(self.who, Topic::Run(state.id.clone()), Interest::Beside);
+        self.cx.watches.kustomizations.get(&state.id).unwrap_or(state)
+    }
+
     async fn given_by(
         &self,
         id: &ObjectId,
         stack: &ValueStack,
-    ) -> Result<(Arc<KustomizationState>, Given), Interrupt> {
+    ) -> Result<(Arc<KustomizationState>, KustomizationInputs), Interrupt> {
         let Self { cx, who, as_of, .. } = *self;
-        let substitutes = stack.spec.all_layers().any(|layer| layer.substitute);
+        let substitutes = stack.substitutes();
         let is_foreign = id.namespace != who.namespace;
         let denied = || {
             let message = format!(
@@ -204,6 +267,6 @@ impl Reader<'_> {
                 found => objects.push((id, found)),
             }
         }
-        Ok((state, Given { applier, objects }))
+        Ok((state, KustomizationInputs { applier, objects }))
     }
 }

@@ -13,7 +13,7 @@ use std::time::Instant;
 use parking_lot::Mutex;
 use serde_json::Value as Json;
 
-pub use applier::{ApplierInputs, Given};
+pub use applier::{ApplierInputs, KustomizationInputs};
 pub use downloads::KeptDownloads;
 
 use super::context::Context;
@@ -53,7 +53,7 @@ pub struct ReadOptions<'a> {
     /// These sources are read at an earlier artifact.
     pub pinned: &'a [(ObjectId, Artifact)],
     /// The stack's Kustomization gives it this.
-    pub given: Option<&'a Given>,
+    pub given: Option<&'a KustomizationInputs>,
     /// These answers stand in for reads.
     pub frozen: Option<&'a Inputs>,
     /// Whether [`Seen`] gets all the answers.
@@ -109,7 +109,7 @@ impl<'a> Reader<'a> {
         }
         let mut answer = match need {
             Need::Applier | Need::Variables(_) => {
-                return Ok(Given::answer(self.options.given, need)?);
+                return Ok(KustomizationInputs::answer(self.options.given, need)?);
             }
             Need::Source { id, patterns } if SourceKind::is_flux(&id.kind) => {
                 Answer::Sources(vec![self.artifact(id, patterns).await?])

@@ -77,6 +77,7 @@ impl Reader<'_> {
 
     async fn source(&self, id: &ObjectId, object: Json) -> Result<Source, Failure> {
         let (was_last_applied, kind) = (flux::was_last_applied(&object), id.kind.clone());
+        let written_at = flux::written_at(&object).map(Box::from);
         let (mut charge, bytes) =
             (self.cx.memory.charge(&self.who.namespace), objects::weight(&object));
         charge.resize(bytes)?;
@@ -86,8 +87,11 @@ impl Reader<'_> {
         let source = queue.aside_if_slow(self.who, source).await;
         let mut source =
             source.ok_or_else(|| Death::Panicked.failure(&self.cx.options.limits))??;
-        source.meta =
-            Arc::new(Meta { was_last_applied, ..Arc::unwrap_or_clone(source.meta).slim() });
+        source.meta = Arc::new(Meta {
+            was_last_applied,
+            written_at,
+            ..Arc::unwrap_or_clone(source.meta).slim()
+        });
         charge.resize(source.files.weight())?;
         if let Some(files) = Arc::get_mut(&mut source.files) {
             files.charge = Some(charge);

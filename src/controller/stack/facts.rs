@@ -180,7 +180,7 @@ fn stack_facts(flux: &FluxView<'_>, member: &Member<'_>, writers: &GroupWriters)
         upstream_is_busy: writers.producer_is_busy
             || newest.upstream.iter().any(|id| flux.awaits_pass(id)),
         upstream_is_pending: newest.upstream_is_pending,
-        upstream_hold: writers.producer_hold.clone(),
+        upstream_hold: newest.variables_hold.clone().or_else(|| writers.producer_hold.clone()),
         is_inconsistent: newest.seen.is_inconsistent
             || member.pinned.as_ref().is_some_and(|it| it.seen.is_inconsistent),
         download_hold: newest.seen.download_hold.clone(),

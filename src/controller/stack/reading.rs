@@ -12,12 +12,14 @@ use super::report::StatusWriter;
 use crate::api::flux::{self, Artifact};
 use crate::api::{Failure, Input, Meta, ObjectId, Reason, SourceKind};
 use crate::controller::flux::FluxView;
-use crate::controller::inputs::{ApplierInputs, Given, KeptDownloads, ReadOptions, Reader, Seen};
+use crate::controller::inputs::{
+    ApplierInputs, KeptDownloads, KustomizationInputs, ReadOptions, Reader, Seen,
+};
 use crate::controller::runner::Interrupt;
 use crate::plan::group::Candidate;
 use crate::plan::source::Record;
 use crate::plan::writers::Applied;
-use crate::plan::{status, vanished};
+use crate::plan::{Hold, status, vanished};
 use crate::render::Rendered;
 use crate::render::set::marks;
 
@@ -53,6 +55,8 @@ pub struct Reading {
     /// It is built on these stacks and credentials.
     pub upstream: Vec<ObjectId>,
     pub upstream_is_pending: bool,
+    /// It has variables that the stack's Kustomization has not run with.
+    pub variables_hold: Option<Hold>,
 }
 
 impl StackReader {
@@ -70,7 +74,7 @@ impl StackReader {
         upstream_applied_at > self.current_as_of
     }
 
-    pub fn given(&self) -> Option<&Given> {
+    pub fn given(&self) -> Option<&KustomizationInputs> {
         self.applier.in_use()
     }
 
@@ -217,11 +221,13 @@ impl StackReader {
                 false => Vec::new(),
             },
         });
+        let has_new_result = candidate.as_ref().is_ok_and(|it| it.changes);
         Reading {
             candidate: Some(candidate),
             due: None,
             rendered: rendered.ok(),
             upstream_is_pending: progress.iter().any(|it| it.is_pending && !it.is_stuck),
+            variables_hold: self.applier.hold(&changed).filter(|_| has_new_result),
             upstream: upstream.into_keys().collect(),
             seen,
             objects,

@@ -55,6 +55,35 @@ fn an_edited_config_map_counts_from_the_kustomizations_next_run() {
 
 #[test]
 #[ignore = "needs FLUX_BIN_DIR"]
+fn an_edited_variable_waits_for_the_next_run_across_a_restart() {
+    for kind in ["ConfigMap", "Secret"] {
+        let mut layout = Layout::new("{}");
+        let set = |layout: &Layout, chart, size| {
+            let data = [("CHART", chart), ("SIZE", size)];
+            if kind == "Secret" {
+                layout.ns.secret("vars", &data)
+            } else {
+                layout.ns.config_map("vars", &data)
+            }
+        };
+        set(&layout, "1.0.0", "1");
+        let from = format!("{{postBuild: {{substituteFrom: [{{kind: {kind}, name: vars}}]}}}}");
+        layout.commit(&format!("\n    Kustomization/apps: {from}{APP}"));
+        layout.assert_revisions("web", "[[1.0.0, {size: 1}]]");
+
+        set(&layout, "2.0.0", "2");
+        layout.controller.restart();
+        layout.object("ValueStack/web").until("the hold", |it| {
+            text(&condition(it, "Held")["message"]).contains("to run with the variables")
+        });
+        layout.assert_revisions_now("web", "[[1.0.0, {size: 1}]]");
+        layout.object("Kustomization/apps").reconcile();
+        layout.assert_revisions("web", "[[1.0.0, {size: 1}], [2.0.0, {size: 2}]]");
+    }
+}
+
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn a_stack_follows_its_kustomization_to_another_source() {
     let child = |source: &str| {
         let variables = "postBuild: {substitute: {CHART: 1.0.0, SIZE: '1'}}";
@@ -72,7 +101,7 @@ fn a_stack_follows_its_kustomization_to_another_source() {
 
 #[test]
 #[ignore = "needs FLUX_BIN_DIR"]
-fn labels_alone_give_no_other_namespace_a_kustomizations_variables() {
+fn only_a_stack_that_it_applies_gets_a_kustomizations_variables_in_another_namespace() {
     let layout = Layout::new(
         "
         Kustomization/apps: {postBuild: {substitute: {SIZE: '1'}}}
@@ -87,4 +116,16 @@ fn labels_alone_give_no_other_namespace_a_kustomizations_variables() {
     stack.until("a refusal", |it| {
         text(&condition(it, "Ready")["message"]).contains("does not apply this stack")
     });
+
+    let spec = json!({
+        "wait": true, "targetNamespace": other.ns.name, "postBuild": {"substitute": {"SIZE": "1"}},
+        "commonMetadata": {"labels": {SHARD_LABEL: other.ns.shard}},
+    });
+    layout.commit(&format!(
+        "
+        Kustomization/abroad: {spec}
+        abroad/ValueStack/applied: {{layers: [{{values: 'size: $${{SIZE}}', substitute: true}}]}}"
+    ));
+    layout.until_at_rest();
+    assert_eq!(other.ns.object("Secret", "applied-values").data("values.yaml"), "size: 1\n");
 }
