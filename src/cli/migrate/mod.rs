@@ -11,7 +11,7 @@ use super::repo::{ClusterChoice, variable};
 use super::{Error, Outcome, progress, streams};
 use crate::api::ObjectId;
 use crate::render::{Access, Engine, Limits};
-use crate::workspace::repo::{self, Fate, Options, Repository, Root};
+use crate::workspace::repo::{self, Options, ReleaseResult, Repository, Root};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -78,7 +78,8 @@ pub fn run(args: Args) -> Outcome {
         checkout::write(directory, &migration.files)?;
     }
     streams::print(&report)?;
-    let leaves_any = migration.releases.iter().any(|(_, _, fate)| matches!(fate, Fate::Left(_)));
+    let leaves_any =
+        migration.releases.iter().any(|(_, _, result)| matches!(result, ReleaseResult::Left(_)));
     Ok(super::status(false, leaves_any && is_named.is_some()))
 }
 

@@ -5,30 +5,37 @@ use std::path::Path;
 
 use crate::cli::manifests::address;
 use crate::cli::style::{Palette, Tint, count};
-use crate::workspace::repo::{Fate, Migration};
+use crate::workspace::repo::{Migration, ReleaseResult};
 
 const RENOVATE: &str = r#""helm-values": {"managerFilePatterns": ["/(^|[/.])values\\.ya?ml$/"]}"#;
 
 /// The files are not written yet.
 pub fn write(migration: &Migration, directory: &Path, is_dry_run: bool) -> String {
-    let mut alike: BTreeMap<(String, &Fate), Vec<&str>> = BTreeMap::new();
-    for (cluster, id, fate) in &migration.releases {
-        alike.entry((address(id), fate)).or_default().push(cluster);
+    let mut alike: BTreeMap<(String, &ReleaseResult), Vec<&str>> = BTreeMap::new();
+    for (cluster, id, result) in &migration.releases {
+        alike.entry((address(id), result)).or_default().push(cluster);
     }
-    let (mut moved, mut left) = (Vec::new(), Vec::new());
-    for ((name, fate), clusters) in &alike {
+    let (mut moved, mut reasons) = (Vec::new(), BTreeMap::<_, Vec<_>>::new());
+    for ((name, result), clusters) in &alike {
         let name = format!("{name} in {}", clusters.join(", "));
-        match fate {
-            Fate::Moved(inline) => {
+        match result {
+            ReleaseResult::Moved(inline) => {
                 moved.push(name);
                 moved.extend(
                     inline.iter().map(|(path, why)| format!("  {path} stays inline: {why}")),
                 );
             }
-            Fate::Left(why) => left.push(format!("{name}: {why}")),
-            Fate::Done => {}
+            ReleaseResult::Left(why) => reasons.entry(why).or_default().push(name),
+            ReleaseResult::Done => {}
         }
     }
+    let left = reasons.iter().flat_map(|(why, names)| match &names[..] {
+        [name] => vec![format!("{name}: {why}")],
+        _ => [format!("For each of these, {why}:")]
+            .into_iter()
+            .chain(names.iter().map(|it| format!("  {it}")))
+            .collect(),
+    });
     let staying = migration.staying.iter().map(|(place, why)| format!("{place}: {why}"));
     let shared =
         migration.shared.iter().map(|(id, namespaces)| format!("{id} with {}", list(namespaces)));
@@ -36,9 +43,13 @@ pub fn write(migration: &Migration, directory: &Path, is_dry_run: bool) -> Strin
     let palette = Palette::stdout();
     for (title, lines) in [
         (if is_dry_run { "Would move:" } else { "Moved:" }, moved),
-        ("Left:", left),
+        ("Left:", left.collect()),
         ("Patches that keep their values, which apply over the layers:", staying.collect()),
         ("Shared:", shared.collect()),
+        (
+            "A release that you add later needs a stack to get:",
+            Vec::from_iter(migration.wide_files.iter().cloned()),
+        ),
         ("Before you push:", steps(migration)),
     ] {
         if !lines.is_empty() {
@@ -61,6 +72,12 @@ fn steps(migration: &Migration) -> Vec<String> {
     if !migration.without_valfold.is_empty() {
         steps.push(format!("valfold must be running in {}.", list(&migration.without_valfold)));
     }
+    if migration.needs_webhook {
+        steps.push(
+            "valfold's webhook must be on, since a Kustomization's own patch becomes a layer."
+                .to_owned(),
+        );
+    }
     for id in &migration.unshared {
         steps.push(format!("Run valfold with --shared-source-namespaces={}, since {id} has no manifest to share it in.", id.namespace));
     }
@@ -71,9 +88,11 @@ fn steps(migration: &Migration) -> Vec<String> {
 }
 
 fn summary(migration: &Migration, directory: &Path, is_dry_run: bool) -> String {
-    let tally =
-        |is_it: fn(&Fate) -> bool| migration.releases.iter().filter(|it| is_it(&it.2)).count();
-    let (moved, done) = (tally(|it| matches!(it, Fate::Moved(_))), tally(|it| *it == Fate::Done));
+    let tally = |is_it: fn(&ReleaseResult) -> bool| {
+        migration.releases.iter().filter(|it| is_it(&it.2)).count()
+    };
+    let (moved, done) =
+        (tally(|it| matches!(it, ReleaseResult::Moved(_))), tally(|it| *it == ReleaseResult::Done));
     let all = count(migration.releases.len(), "HelmRelease");
     let already = if done == 0 { String::new() } else { format!("; stacks already feed {done}") };
     if moved == 0 {

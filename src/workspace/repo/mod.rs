@@ -30,7 +30,7 @@ use std::sync::{Arc, LazyLock};
 
 pub use chart::Chart;
 pub use cluster::Cluster;
-pub use migrate::{Fate, Migration, migrate};
+pub use migrate::{Migration, ReleaseResult, migrate};
 pub use origins::Variable;
 pub use reach::build_what_differs;
 pub use releases::{Release, Releases};

@@ -227,10 +227,13 @@ fn remove(object: &mut Node, pointer: &str) -> Option<Node> {
     }
 }
 
+pub fn pointer_keys(pointer: &str) -> Vec<String> {
+    pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
+}
+
 /// The result is the collection that a JSON pointer leads into, and the pointer's last key.
 fn parent<'a>(mut node: &'a mut Node, pointer: &str) -> Option<(&'a mut Value, String)> {
-    let keys = pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~"));
-    let mut keys = Vec::from_iter(keys);
+    let mut keys = pointer_keys(pointer);
     let last = keys.pop()?;
     for key in keys {
         node = match &mut node.value {

@@ -33,10 +33,20 @@ fn a_migration_and_its_revert_upgrade_nothing() {
             .concat(),
     )
     .ok();
-    layout.push(&[]);
+    // While the root is suspended, its child takes each commit with the spec of the one before.
+    let [root, apps] = ["root", "apps"].map(|name| layout.ns.object("Kustomization", name));
+    let suspend = |is_on: bool| root.patch(json!({"spec": {"suspend": is_on}}));
+    suspend(true);
+    let revision = layout.push(&[]);
+    apps.until("the commit", |it| it["status"]["lastAppliedRevision"] == revision.as_str());
+    suspend(false);
+    apps.until("the new spec", |it| it["spec"].to_string().contains("ValueStack"));
     assert_eq!(revisions(RELEASES.len()), installed);
 
+    suspend(true);
     layout.git(&["revert", "--no-commit", "HEAD"]);
     layout.push(&[]);
+    apps.until("the guard", |it| condition(it, "Ready")["reason"] == "BuildFailed");
+    suspend(false);
     assert_eq!(revisions(0), installed);
 }

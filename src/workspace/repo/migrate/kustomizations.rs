@@ -1,23 +1,26 @@
-//! The kustomization files are edited where they list a patch or a generator.
+//! Kustomization files and Flux Kustomizations are edited where they list a patch or a generator.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 
 use super::super::replay::parse_manifests;
 use super::super::tree::join;
 use super::super::{field, items, text};
+use super::document::{Document, is_kustomization};
 use super::files::{Edits, Files};
-use super::outline::{self, Part, comments, indented};
-use super::site::{Site, is_kustomization};
+use super::outline::{self, Part, comments, indented, is_separator};
 use crate::files::pattern::directory_and_name;
 use crate::values::Node;
 
 const PATCHES: &str = "patches";
 /// kustomize applies these before `patches`.
 const OLDER_PATCHES: &str = "patchesStrategicMerge";
+/// This is the list of a Flux Kustomization.
+const FLUX_PATCHES: &str = "spec.patches";
 const GENERATORS: &str = "configMapGenerator";
 
-/// A listing is one item of a list in a kustomization file.
+/// A listing is one item of a list in a kustomization file or a Flux Kustomization.
 #[derive(Clone)]
 pub struct Listing {
     pub file: String,
@@ -28,6 +31,47 @@ pub struct Listing {
     pub part: Option<Part>,
 }
 
+impl Listing {
+    pub fn in_flux_spec(patch: &Document, files: &Files) -> Option<Self> {
+        let (file, at) = (&patch.id.file, patch.id.start);
+        let all = &files.text(file).ok()?.lines;
+        let start = all[..at].iter().rposition(|it| is_separator(it)).map_or(0, |it| it + 1);
+        let lines = all[start..].split(|it| is_separator(it)).next()?;
+        let manifest = parse_manifests(&lines.join("\n"), Arc::default())?.pop()?;
+        let parts = outline::find(lines, &["spec", PATCHES])?.items(lines)?;
+        let holds = |it: &(usize, Part)| it.1.body().contains(&(at - start));
+        let (index, part) = parts.into_iter().enumerate().find(holds)?;
+        let node = items(&manifest, FLUX_PATCHES).get(index)?.clone();
+        let part = Some(part.shifted(start));
+        Some(Self { file: file.clone(), list: FLUX_PATCHES, index, node, part })
+    }
+
+    /// The error says why no target of stacks stands for its target.
+    pub fn check_target(&self) -> Result<(), &'static str> {
+        let selectors = ["target.labelSelector", "target.annotationSelector"];
+        match selectors.iter().all(|it| text(&self.node, it).is_empty()) {
+            true => Ok(()),
+            false => Err("its target has a selector, which no stack would meet"),
+        }
+    }
+
+    /// Whether its target takes releases of any name, or of a pattern.
+    pub fn has_wide_target(&self) -> bool {
+        let name = text(&self.node, "target.name");
+        field(&self.node, "target").is_some()
+            && (name.is_empty() || name.contains(['*', '+', '?', '|', '[', '(']))
+    }
+
+    /// The text of the patch, if that is written in the item.
+    pub fn inline_patch(&self) -> &str {
+        field(&self.node, "patch").unwrap_or(&self.node).as_str().unwrap_or_default()
+    }
+
+    fn lines(&self) -> Option<(Range<usize>, usize)> {
+        self.part.as_ref().map(|it| (it.head..it.end, it.indent))
+    }
+}
+
 /// These are the listings of every kustomization file in the checkout, whether or not a cluster reads it.
 #[derive(Default)]
 pub struct Listings {
@@ -36,8 +80,13 @@ pub struct Listings {
 }
 
 impl Listings {
-    pub fn new(files: &Files) -> Self {
+    /// Of Flux Kustomizations, only the listings of these patches are needed.
+    pub fn new<'a>(files: &Files, patches: impl Iterator<Item = &'a Document>) -> Self {
         let mut all = Self::default();
+        let patches = patches.filter(|it| it.is_in_flux_spec());
+        for listing in patches.filter_map(|it| Listing::in_flux_spec(it, files)) {
+            all.by_file.entry(listing.file.clone()).or_default().push(listing);
+        }
         for file in files.checkout.paths().into_iter().flatten().filter(|it| is_kustomization(it)) {
             let Ok(text) = files.text(file) else { continue };
             let documents =
@@ -63,10 +112,10 @@ impl Listings {
         all
     }
 
-    pub fn of_patch(&self, site: &Site) -> Vec<&Listing> {
-        match site.indent {
-            0 => self.by_patch_file.get(&site.id.file).into_iter().flatten().collect(),
-            _ => self.around(&site.id.file, site.id.start).into_iter().collect(),
+    pub fn of_patch(&self, document: &Document) -> Vec<&Listing> {
+        match document.indent {
+            0 => self.by_patch_file.get(&document.id.file).into_iter().flatten().collect(),
+            _ => self.around(&document.id.file, document.id.start).into_iter().collect(),
         }
     }
 
@@ -77,8 +126,7 @@ impl Listings {
 
     /// `line` is an index.
     fn around(&self, file: &str, line: usize) -> Option<&Listing> {
-        let holds =
-            |it: &&Listing| it.part.as_ref().is_some_and(|it| (it.head..it.end).contains(&line));
+        let holds = |it: &&Listing| it.lines().is_some_and(|(lines, _)| lines.contains(&line));
         self.by_file.get(file)?.iter().find(holds)
     }
 }
@@ -87,6 +135,8 @@ impl Listings {
 pub struct Kustomizations<'a> {
     files: &'a Files<'a>,
     changes: BTreeMap<String, Changes>,
+    /// A Flux Kustomization's list never loses all its items, so these lines are simply replaced.
+    in_flux_specs: Vec<(String, Range<usize>, Vec<String>)>,
 }
 
 #[derive(Default)]
@@ -98,10 +148,13 @@ struct Changes {
 
 impl<'a> Kustomizations<'a> {
     pub fn new(files: &'a Files<'a>) -> Self {
-        Self { files, changes: BTreeMap::new() }
+        Self { files, changes: BTreeMap::new(), in_flux_specs: Vec::new() }
     }
 
     pub fn remove(&mut self, listing: &Listing) {
+        if let Some((lines, _)) = listing.lines().filter(|_| listing.list == FLUX_PATCHES) {
+            return self.in_flux_specs.push((listing.file.clone(), lines, Vec::new()));
+        }
         self.changes
             .entry(listing.file.clone())
             .or_default()
@@ -111,6 +164,10 @@ impl<'a> Kustomizations<'a> {
 
     /// The new patch applies when the listed one does. Several for one listing apply in `order`.
     pub fn add_beside(&mut self, listing: &Listing, order: usize, patch: String) {
+        if let Some((lines, depth)) = listing.lines().filter(|_| listing.list == FLUX_PATCHES) {
+            let added = indented(patch.lines(), depth);
+            return self.in_flux_specs.push((listing.file.clone(), lines.end..lines.end, added));
+        }
         let after = (listing.list == PATCHES).then_some(listing.index);
         self.changes.entry(listing.file.clone()).or_default().added.insert((
             after,
@@ -135,6 +192,9 @@ impl<'a> Kustomizations<'a> {
     }
 
     pub fn write(self, edits: &mut Edits) {
+        for (file, range, lines) in self.in_flux_specs {
+            edits.replace(&file, range, lines);
+        }
         for (file, changes) in &self.changes {
             let Ok(text) = self.files.text(file) else { continue };
             let lines = &text.lines;

@@ -1,27 +1,28 @@
 //! A migration moves a repository's values into stacks, and proves that no release changes.
 //!
-//! The `survey` finds the `site`s at which each release is written. The `plan` says what moves, and
+//! The `survey` finds the documents in which each release is written. The `plan` says what moves, and
 //! `rewrite` gives the new files. The `proof` builds every cluster from those, and whatever differs
 //! stays inline or is left in the next plan. Nothing here writes to the disk.
 
+mod document;
 mod files;
+mod flux_patches;
 mod kustomizations;
+mod manifests;
 mod outline;
 mod plan;
 mod proof;
 mod references;
 mod rewrite;
-mod site;
+mod sharing;
 mod split;
 mod survey;
-mod walls;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Cluster, Releases, Repository, Root, invalid};
-use crate::api::{Failure, ObjectId, names};
+use crate::api::{Failure, ObjectId};
 use crate::files::File;
-use crate::values::{Path, Step};
 use crate::workspace::disk::Earlier;
 use crate::workspace::parallel;
 use files::Files;
@@ -30,7 +31,7 @@ use rewrite::Rewrite;
 use survey::Survey;
 
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
-pub enum Fate {
+pub enum ReleaseResult {
     /// These parts of its values stay inline, each for the reason given.
     Moved(BTreeMap<String, String>),
     Left(String),
@@ -40,10 +41,14 @@ pub enum Fate {
 
 pub struct Migration {
     /// Each release of each cluster is here, unless others are named.
-    pub releases: Vec<(String, ObjectId, Fate)>,
+    pub releases: Vec<(String, ObjectId, ReleaseResult)>,
     /// These files of the first checkout change. One that is to be deleted has no text.
     pub files: BTreeMap<String, Option<String>>,
     pub values_files: BTreeSet<String>,
+    /// These values files are layers of every stack in some overlay, or of all whose names match.
+    pub wide_files: BTreeSet<String>,
+    /// A Flux Kustomization's own patch has become a layer.
+    pub needs_webhook: bool,
     /// The patches at these places keep their values, each for the reason given.
     pub staying: BTreeMap<String, String>,
     /// Each object is now shared with these namespaces.
@@ -86,11 +91,11 @@ pub fn migrate(
             .iter()
             .zip(found)
             .flat_map(|(root, all)| all.into_iter().map(|it| (root.name.as_str(), it)));
-        let doubts = Vec::from_iter(found);
-        if doubts.is_empty() {
+        let mismatches = Vec::from_iter(found);
+        if mismatches.is_empty() {
             return Ok(report(&plan, rewrite, &before, is_named));
         }
-        plan.mend(doubts, &rewrite).map_err(|why| {
+        plan.narrow(mismatches, &rewrite).map_err(|why| {
             invalid(format!(
                 "nothing is written, since in {why}; name fewer releases with --helmrelease"
             ))
@@ -111,56 +116,55 @@ fn report(
     is_named: Option<&dyn Fn(&ObjectId) -> bool>,
 ) -> Migration {
     let survey = plan.survey;
-    let unfit =
-        survey.unfit.iter().filter(|(_, id, _)| is_named.is_none_or(|is_named| is_named(id)));
-    let mut releases = Vec::from_iter(unfit.map(|(cluster, id, why)| {
-        (cluster.clone(), id.clone(), why.clone().map_or(Fate::Done, Fate::Left))
+    let immovable =
+        survey.immovable.iter().filter(|(_, id, _)| is_named.is_none_or(|is_named| is_named(id)));
+    let mut releases = Vec::from_iter(immovable.map(|(cluster, id, why)| {
+        (cluster.clone(), id.clone(), why.clone().map_or(ReleaseResult::Done, ReleaseResult::Left))
     }));
     let (mut staying, mut without_valfold) = (BTreeMap::new(), BTreeSet::new());
     for instance in &survey.instances {
         let group = &plan.groups[&instance.base];
-        let fate = match &group.left {
+        let result = match &group.left {
             Some(why) if why == plan::NOT_NAMED => continue,
-            Some(why) => Fate::Left(why.clone()),
+            Some(why) => ReleaseResult::Left(why.clone()),
             None => {
                 let patches = instance.patches.iter().filter_map(|it| {
-                    Some((survey.sites[it].place(), plan.staying.get(it)?.clone()))
+                    Some((survey.documents[it].place(), plan.staying.get(it)?.clone()))
                 });
-                staying.extend(patches.chain(instance.foreign.iter().cloned()));
-                let installs = |unit: &std::sync::Arc<super::unit::Unit>| {
-                    unit.may_declare(&format!("valuestacks.{}", names::GROUP))
-                };
+                staying.extend(patches.chain(instance.uneditable.iter().cloned()));
+                let mut units = instance.releases.cluster.units.values();
                 if !without_valfold.contains(instance.cluster())
-                    && !instance.releases.cluster.units.values().any(installs)
+                    && !units.any(|it| survey::installs_valfold(it))
                 {
                     without_valfold.insert(instance.cluster().to_owned());
                 }
-                let path = |keys: &site::Keys| {
-                    Path::from_iter(keys.iter().map(|key| Step::Key(key.as_str().into())))
+                let is_used = |(keys, _): &(&document::Keys, _)| {
+                    let mut written = instance
+                        .documents()
+                        .filter_map(|it| super::field(&survey.documents[it].node, "spec.values"));
+                    written
+                        .any(|values| keys.iter().try_fold(values, |it, key| it.get(key)).is_some())
                 };
-                let pins = group.pins.iter().map(|(keys, why)| (path(keys), why));
-                let is_used = |(path, _): &(Path, _)| {
-                    let written = instance
-                        .sites()
-                        .filter_map(|it| super::field(&survey.sites[it].node, "spec.values"));
-                    written.into_iter().any(|values| path.get(values).is_some())
-                };
-                Fate::Moved(
-                    pins.filter(is_used)
-                        .map(|(path, why)| (path.to_string(), why.clone()))
-                        .collect(),
+                let inline = group.inline.iter().filter(is_used);
+                ReleaseResult::Moved(
+                    inline.map(|(keys, why)| (document::path_of(keys), why.clone())).collect(),
                 )
             }
         };
-        releases.push((instance.cluster().to_owned(), instance.object.id.clone(), fate));
+        releases.push((instance.cluster().to_owned(), instance.object.id.clone(), result));
     }
     let failures = before
         .iter()
         .flat_map(Releases::failures)
         .map(|(id, failure)| format!("{id} fails: {}", failure.message));
+    let is_wide = |(document, _): &(&document::DocumentId, &String)| {
+        plan.listings.of_patch(&survey.documents[*document]).iter().any(|it| it.has_wide_target())
+    };
     Migration {
         releases,
         files: rewrite.files,
+        wide_files: rewrite.values_files.iter().filter(is_wide).map(|it| it.1.clone()).collect(),
+        needs_webhook: rewrite.values_files.keys().any(|it| survey.documents[it].is_in_flux_spec()),
         values_files: rewrite.values_files.into_values().collect(),
         staying,
         shared: rewrite.grants.shared,

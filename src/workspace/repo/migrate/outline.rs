@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::values::{Node, Value};
+use crate::values::{Node, Value, spell};
 
 static KEY: LazyLock<Option<Regex>> = LazyLock::new(|| {
     Regex::new(r#"^ *(?:"([^"\\]*)"|'([^']*)'|([^\s\[{"'&*!?#].*?)) *:(?:\s+(.*))?$"#).ok()
@@ -29,6 +29,11 @@ pub struct Part {
 impl Part {
     pub fn body(&self) -> Range<usize> {
         self.head + 1..self.end
+    }
+
+    /// The part is that many lines further down.
+    pub fn shifted(self, by: usize) -> Self {
+        Self { start: self.start + by, head: self.head + by, end: self.end + by, ..self }
     }
 
     pub fn entries(&self, lines: &[String]) -> Option<Vec<Self>> {
@@ -123,22 +128,13 @@ pub fn comments(lines: &[String]) -> Vec<String> {
     lines.iter().filter_map(comment).filter(|it| !it.contains("yaml-language-server")).collect()
 }
 
-/// The text is a string to kustomize and to Helm, also between brackets.
-pub fn word(text: &str) -> String {
-    let is_plain = text.starts_with(|c: char| c.is_ascii_alphabetic())
-        && text.chars().all(|c| c.is_ascii_alphanumeric() || "-_./".contains(c))
-        && !["y", "n", "yes", "no", "on", "off", "true", "false", "null"]
-            .contains(&&*text.to_lowercase());
-    if is_plain { text.to_owned() } else { serde_json::Value::from(text).to_string() }
-}
-
 /// The value becomes one line.
 pub fn flow(node: &Node) -> String {
     match &node.value {
-        Value::String(text) => word(text),
+        Value::String(text) => spell(text).into(),
         Value::List(items) => format!("[{}]", Vec::from_iter(items.iter().map(flow)).join(", ")),
         Value::Map(map) => {
-            let entries = map.iter().map(|(key, child)| format!("{}: {}", word(key), flow(child)));
+            let entries = map.iter().map(|(key, child)| format!("{}: {}", spell(key), flow(child)));
             format!("{{{}}}", Vec::from_iter(entries).join(", "))
         }
         _ => node.to_json().to_string(),

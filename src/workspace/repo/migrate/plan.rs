@@ -1,16 +1,17 @@
 //! The plan says which releases move, which patches stay as they are, and which keys stay inline.
-//! It only ever grows more cautious, so proving it and mending it comes to an end.
+//! It only ever grows more cautious, so the rounds of proof come to an end.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::super::{field, text};
+use super::super::field;
+use super::document::{Document, DocumentId, Keys, path_of};
 use super::files::Files;
-use super::kustomizations::{Listing, Listings, takes_patches};
+use super::flux_patches;
+use super::kustomizations::{Listings, takes_patches};
 use super::outline;
 use super::references::{self, Converted, has_variables};
-use super::site::{Keys, Site, SiteId};
 use super::split::Split;
-use super::survey::{Instance, Survey};
+use super::survey::{Instance, PartialUnit, Survey, files_of};
 use crate::api::ObjectId;
 
 /// Renovate reads an image from the keys of one map, and `$patch` speaks of its map.
@@ -22,7 +23,7 @@ pub struct Group<'a> {
     pub instances: Vec<&'a Instance<'a>>,
     pub converted: Vec<Converted>,
     pub left: Option<String>,
-    pub pins: BTreeMap<Keys, String>,
+    pub inline: BTreeMap<Keys, String>,
     is_named: bool,
 }
 
@@ -31,11 +32,11 @@ pub struct Plan<'a> {
     pub files: &'a Files<'a>,
     pub listings: Listings,
     /// Each group is filed under its manifest.
-    pub groups: BTreeMap<&'a SiteId, Group<'a>>,
-    /// These instances are written at each site.
-    pub users: BTreeMap<&'a SiteId, Vec<&'a Instance<'a>>>,
+    pub groups: BTreeMap<&'a DocumentId, Group<'a>>,
+    /// These instances are written in each document.
+    pub users: BTreeMap<&'a DocumentId, Vec<&'a Instance<'a>>>,
     /// These patches keep their values, each for the reason given.
-    pub staying: BTreeMap<&'a SiteId, String>,
+    pub staying: BTreeMap<&'a DocumentId, String>,
 }
 
 impl Group<'_> {
@@ -44,14 +45,14 @@ impl Group<'_> {
     }
 
     /// The result is false if the keys stay inline already.
-    pub fn pin(&mut self, mut keys: Keys, why: &str) -> bool {
+    pub fn keep_inline(&mut self, mut keys: Keys, why: &str) -> bool {
         if keys.last().is_some_and(|key| INSEPARABLE.contains(&key.as_str())) {
             keys.pop();
         }
-        let is_new = !self.pins.keys().any(|pin| keys.starts_with(pin));
+        let is_new = !self.inline.keys().any(|kept| keys.starts_with(kept));
         if is_new {
-            self.pins.retain(|pin, _| !pin.starts_with(&keys));
-            self.pins.insert(keys, why.to_owned());
+            self.inline.retain(|kept, _| !kept.starts_with(&keys));
+            self.inline.insert(keys, why.to_owned());
         }
         is_new
     }
@@ -65,28 +66,34 @@ impl<'a> Plan<'a> {
         is_named: Option<&dyn Fn(&ObjectId) -> bool>,
     ) -> Self {
         let (groups, users, staying) = Default::default();
-        let mut plan =
-            Self { survey, files, listings: Listings::new(files), groups, users, staying };
-        let mut by_base: BTreeMap<&SiteId, Vec<&Instance>> = BTreeMap::new();
+        let mut plan = Self {
+            survey,
+            files,
+            listings: Listings::new(files, survey.documents.values()),
+            groups,
+            users,
+            staying,
+        };
+        let mut by_base: BTreeMap<&DocumentId, Vec<&Instance>> = BTreeMap::new();
         for instance in &survey.instances {
             by_base.entry(&instance.base).or_default().push(instance);
-            instance.sites().for_each(|site| plan.users.entry(site).or_default().push(instance));
+            instance
+                .documents()
+                .for_each(|document| plan.users.entry(document).or_default().push(instance));
         }
         for (base, instances) in by_base {
             let is_named =
                 is_named.map(|is_named| instances.iter().any(|it| is_named(&it.object.id)));
-            let group = plan.group(&survey.sites[base], instances, is_named);
+            let group = plan.group(&survey.documents[base], instances, is_named);
             plan.groups.insert(base, group);
         }
         let units = survey.instances.iter().flat_map(|it| it.unit.recipe.iter());
-        let read = BTreeSet::from_iter(
-            units.flat_map(|it| it.files.values()).map(|it| it.origin.file.as_str()),
-        );
-        for site in
+        let read = BTreeSet::from_iter(units.flat_map(|it| files_of(it)));
+        for document in
             Vec::from_iter(plan.users.keys().copied().filter(|it| !plan.groups.contains_key(it)))
         {
-            if let Err(why) = plan.check_patch(&survey.sites[site], &read) {
-                plan.staying.insert(site, why);
+            if let Err(why) = plan.check_patch(&survey.documents[document], &read) {
+                plan.staying.insert(document, why);
             }
         }
         plan.settle();
@@ -95,54 +102,59 @@ impl<'a> Plan<'a> {
 
     fn group(
         &self,
-        base: &Site,
+        base: &Document,
         instances: Vec<&'a Instance<'a>>,
         is_named: Option<bool>,
     ) -> Group<'a> {
-        let sites = BTreeSet::from_iter(instances.iter().flat_map(|it| it.sites()));
-        let sites = Vec::from_iter(sites.into_iter().map(|it| &self.survey.sites[it]));
-        let listers =
-            Vec::from_iter(sites.iter().filter(|it| field(&it.node, "spec.valuesFrom").is_some()));
-        let converted = match listers[..] {
-            [only] if only.id == base.id => {
-                references::convert(base, &instances, self.files, &self.listings)
-            }
+        let documents = BTreeSet::from_iter(instances.iter().flat_map(|it| it.documents()));
+        let documents = Vec::from_iter(documents.into_iter().map(|it| &self.survey.documents[it]));
+        let with_references = Vec::from_iter(
+            documents.iter().filter(|it| field(&it.node, "spec.valuesFrom").is_some()),
+        );
+        let converted = match with_references[..] {
+            [only] if only.id == base.id => references::convert(base, &instances, self),
             _ => Vec::new(),
         };
         let mut group = Group {
             instances,
             converted,
             left: None,
-            pins: BTreeMap::new(),
+            inline: BTreeMap::new(),
             is_named: is_named.is_some(),
         };
         if is_named == Some(false) {
             group.leave(NOT_NAMED);
         }
-        for site in listers.into_iter().copied().chain([base]) {
-            if let Some(why) = self.survey.frozen.get(&site.id) {
-                group.leave(format!("{}: {why}", site.place()));
+        for document in with_references.into_iter().copied().chain([base]) {
+            if let Some(why) = self.survey.frozen.get(&document.id) {
+                group.leave(format!("{}: {why}", document.place()));
             }
-            let spec = outline::find(&site.lines, &["spec"]).and_then(|it| it.entries(&site.lines));
+            let spec = outline::find(&document.lines, &["spec"])
+                .and_then(|it| it.entries(&document.lines));
             if spec.is_none_or(|it| it.is_empty()) {
-                group.leave(format!("the spec at {} is not in YAML's block style", site.place()));
+                group.leave(format!(
+                    "the spec at {} is not in YAML's block style",
+                    document.place()
+                ));
             }
         }
         for instance in group.instances.clone() {
-            instance.pins.iter().for_each(|(keys, why)| _ = group.pin(keys.clone(), why));
-            for site in instance.sites().map(|it| &self.survey.sites[it]) {
-                let is_mixed = self.users[&site.id].iter().any(|it| !it.is_substituted());
-                for scalar in site
+            instance.inline.iter().for_each(|(keys, why)| _ = group.keep_inline(keys.clone(), why));
+            for document in instance.documents().map(|it| &self.survey.documents[it]) {
+                let is_mixed = self.users[&document.id].iter().any(|it| !it.is_substituted());
+                for scalar in document
                     .scalars
                     .iter()
                     .filter(|it| has_variables(&it.text) && instance.is_substituted())
                 {
                     let Some(keys) = &scalar.keys else { continue };
                     match instance.objects_behind(&scalar.text, self.files) {
-                        Err(why) => _ = group.pin(keys.clone(), &why),
+                        Err(why) => _ = group.keep_inline(keys.clone(), &why),
                         Ok(_) if is_mixed => {
-                            _ = group
-                                .pin(keys.clone(), "only some Kustomizations fill in its variables")
+                            _ = group.keep_inline(
+                                keys.clone(),
+                                "only some Kustomizations fill in its variables",
+                            )
                         }
                         Ok(_) => {}
                     }
@@ -153,22 +165,35 @@ impl<'a> Plan<'a> {
     }
 
     /// The error says why the patch cannot become a layer. Clusters read the files of `read`.
-    fn check_patch(&self, site: &Site, read: &BTreeSet<&str>) -> Result<(), String> {
-        self.survey.frozen.get(&site.id).cloned().map_or(Ok(()), Err)?;
-        let listings = self.listings.of_patch(site);
+    fn check_patch(&self, document: &Document, read: &BTreeSet<&str>) -> Result<(), String> {
+        self.survey.frozen.get(&document.id).cloned().map_or(Ok(()), Err)?;
+        let listings = self.listings.of_patch(document);
         if listings.is_empty() {
             return Err("no kustomization file lists it by that path".into());
         }
-        for Listing { file, node, part, .. } in listings {
-            if !read.contains(file.as_str()) {
+        let users = &self.users[&document.id];
+        for listing in listings {
+            let file = &listing.file;
+            listing.check_target()?;
+            if document.is_in_flux_spec() {
+                flux_patches::check_guard(users)?;
+            } else if !read.contains(file.as_str()) {
                 return Err(format!("{file} lists it too, and gives no cluster a release"));
-            } else if part.is_none() || !takes_patches(file, self.files) {
+            } else if listing.part.is_none() || !takes_patches(file, self.files) {
                 return Err(format!("the patches of {file} are not in YAML's block style"));
-            } else if ["target.labelSelector", "target.annotationSelector"]
-                .iter()
-                .any(|it| !text(node, it).is_empty())
-            {
-                return Err("its target has a selector, which no stack would meet".into());
+            }
+            for PartialUnit { unit, cluster, files } in &self.survey.partial {
+                let has_it = match document.is_in_flux_spec() {
+                    true => unit.inline_patches().any(|it| it == listing.inline_patch()),
+                    false => files.contains(file),
+                };
+                let is_found = users.iter().any(|it| std::ptr::eq(it.unit, *unit));
+                if has_it && (listing.has_wide_target() || !is_found) {
+                    return Err(format!(
+                        "it may reach a release of {} in {cluster} that is not at hand",
+                        unit.id
+                    ));
+                }
             }
         }
         Ok(())
@@ -178,39 +203,43 @@ impl<'a> Plan<'a> {
         self.groups[&instance.base].left.is_none()
     }
 
-    /// The result is `None` unless some of the site's values become a layer.
-    pub fn split(&self, site: &SiteId) -> Option<Split<'a>> {
-        self.divide(site).filter(Split::moves_anything)
+    /// The result is `None` unless some of the document's values become a layer.
+    pub fn split(&self, document: &DocumentId) -> Option<Split<'a>> {
+        self.divide(document).filter(Split::moves_anything)
     }
 
-    fn divide(&self, site: &SiteId) -> Option<Split<'a>> {
-        let users = self.users.get(site).filter(|_| !self.staying.contains_key(site))?;
-        let pins = users.iter().flat_map(|it| self.groups[&it.base].pins.keys());
+    fn divide(&self, document: &DocumentId) -> Option<Split<'a>> {
+        let users = self.users.get(document).filter(|_| !self.staying.contains_key(document))?;
+        let inline = users.iter().flat_map(|it| self.groups[&it.base].inline.keys());
         users
             .iter()
             .all(|it| self.is_moving(it))
-            .then(|| Split::new(&self.survey.sites[site], &pins.collect()))?
+            .then(|| Split::new(&self.survey.documents[document], &inline.collect()))?
     }
 
     /// This draws the consequences of each decision, until there are none.
     pub fn settle(&mut self) {
-        while self.spread_pins() || self.keep_shared_patches() || self.leave_the_idle() {}
+        while self.spread_inline_keys()
+            || self.keep_shared_patches()
+            || self.leave_what_gains_nothing()
+        {}
     }
 
-    /// A key that stays inline at one site hides the layers, so it must stay at the others too.
-    fn spread_pins(&mut self) -> bool {
+    /// A key that stays inline in one document hides the layers, so it must stay in the others too.
+    fn spread_inline_keys(&mut self) -> bool {
         let mut has_changed = false;
-        for (site, users) in self.users.clone() {
-            for keys in self.divide(site).map(|it| it.kept).unwrap_or_default() {
-                let pins = users.iter().flat_map(|it| &self.groups[&it.base].pins);
-                let why = pins
+        for (document, users) in self.users.clone() {
+            for keys in self.divide(document).map(|it| it.kept).unwrap_or_default() {
+                let inline = users.iter().flat_map(|it| &self.groups[&it.base].inline);
+                let why = inline
                     .into_iter()
-                    .find(|(pin, _)| pin.starts_with(&keys))
+                    .find(|(kept, _)| kept.starts_with(&keys))
                     .map(|(_, why)| why.clone());
                 for instance in &users {
                     let group = self.groups.get_mut(&instance.base);
-                    has_changed |= group
-                        .is_some_and(|it| it.pin(keys.clone(), why.as_deref().unwrap_or_default()));
+                    has_changed |= group.is_some_and(|it| {
+                        it.keep_inline(keys.clone(), why.as_deref().unwrap_or_default())
+                    });
                 }
             }
         }
@@ -219,18 +248,21 @@ impl<'a> Plan<'a> {
 
     fn keep_shared_patches(&mut self) -> bool {
         let mut has_changed = false;
-        for (site, users) in self.users.clone() {
+        for (document, users) in self.users.clone() {
             let Some(left) = users.iter().find(|it| !self.is_moving(it)) else { continue };
-            if self.groups.contains_key(site) || users.iter().all(|it| !self.is_moving(it)) {
+            if self.groups.contains_key(document) || users.iter().all(|it| !self.is_moving(it)) {
                 continue;
             }
             let why = format!("{} has it too, and does not move", left.object.id);
-            has_changed |= !self.staying.contains_key(site);
-            self.staying.entry(site).or_insert(why.clone());
+            has_changed |= !self.staying.contains_key(document);
+            self.staying.entry(document).or_insert(why.clone());
             // Its valuesFrom would replace the list that names the stack's output.
-            if field(&self.survey.sites[site].node, "spec.valuesFrom").is_some() {
+            if field(&self.survey.documents[document].node, "spec.valuesFrom").is_some() {
                 for instance in &users {
-                    let why = format!("{} sets valuesFrom: {why}", self.survey.sites[site].place());
+                    let why = format!(
+                        "{} sets valuesFrom: {why}",
+                        self.survey.documents[document].place()
+                    );
                     has_changed |=
                         self.groups.get_mut(&instance.base).is_some_and(|it| it.leave(why));
                 }
@@ -239,23 +271,29 @@ impl<'a> Plan<'a> {
         has_changed
     }
 
-    fn leave_the_idle(&mut self) -> bool {
+    fn leave_what_gains_nothing(&mut self) -> bool {
         let moving =
             BTreeSet::from_iter(self.users.keys().copied().filter(|it| self.split(it).is_some()));
         let mut has_changed = false;
         for (base, group) in &mut self.groups {
             let layers = |it: &&Instance| {
-                it.sites().filter(|it| moving.contains(it)).count() + group.converted.len()
+                it.documents().filter(|it| moving.contains(it)).count() + group.converted.len()
             };
-            let mut sites =
-                group.instances.iter().flat_map(|it| it.sites()).filter(|it| moving.contains(it));
-            let shares = sites.any(|site| self.users[site].iter().any(|it| it.base != **base));
+            let mut documents = group
+                .instances
+                .iter()
+                .flat_map(|it| it.documents())
+                .filter(|it| moving.contains(it));
+            let shares =
+                documents.any(|document| self.users[document].iter().any(|it| it.base != **base));
             // A patch that keeps its values is a layer too, if not one of the stack.
             let is_patched = group.instances.iter().any(|it| {
-                !it.foreign.is_empty() || it.patches.iter().any(|it| self.staying.contains_key(it))
+                !it.uneditable.is_empty()
+                    || it.patches.iter().any(|it| self.staying.contains_key(it))
             });
-            let pinned =
-                group.pins.values().next().map(|why| format!("too much must stay inline: {why}"));
+            let too_little = group.inline.first_key_value().map(|(keys, why)| {
+                format!("too little would move, since {} stays inline: {why}", path_of(keys))
+            });
             let why = match group.instances.iter().map(layers).max() {
                 Some(0) => "it has no values to move",
                 Some(1) if !shares && !is_patched && !group.is_named => {
@@ -263,7 +301,7 @@ impl<'a> Plan<'a> {
                 }
                 _ => continue,
             };
-            let why = pinned.unwrap_or_else(|| why.to_owned());
+            let why = too_little.unwrap_or_else(|| why.to_owned());
             has_changed |= group.leave(why);
         }
         has_changed

@@ -3,18 +3,20 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::super::sources::referred;
 use super::super::unit::Object;
-use super::super::{Release, Releases, field, items, text};
+use super::super::{Release, Releases, field, items};
+use super::document::{Keys, keys_of};
 use super::plan::Plan;
 use super::rewrite::Rewrite;
-use super::site::{Keys, keys_of};
+use super::survey::{Instance, files_of};
 use crate::api::{ObjectId, names};
 use crate::values::{self, Node};
 use crate::workspace::parallel;
 
 const DIFFERS: &str = "a layer would give another value";
 
-pub enum Doubt {
+pub enum Mismatch {
     /// These parts of a release's values differ.
     Values(ObjectId, Vec<Keys>),
     Release(ObjectId, String),
@@ -22,22 +24,23 @@ pub enum Doubt {
     Unit(ObjectId, String),
 }
 
-/// There is no doubt if the cluster gets the same objects, apart from the stacks, and Helm the same values.
-pub fn compare(before: &Releases, after: &Releases, rewrite: &Rewrite) -> Vec<Doubt> {
+/// There is no mismatch if the cluster gets the same objects, apart from the stacks, and Helm the same values.
+pub fn compare(before: &Releases, after: &Releases, rewrite: &Rewrite) -> Vec<Mismatch> {
     let failed = BTreeSet::from_iter(before.failures().into_iter().map(|(id, _)| id));
     let failures = after.failures().into_iter().filter(|(id, _)| !failed.contains(id));
-    let mut doubts = Vec::from_iter(failures.map(|(id, failure)| {
+    let mut mismatches = Vec::from_iter(failures.map(|(id, failure)| {
         let unit = after
             .object(&id)
             .filter(|_| id.kind != names::KUSTOMIZATION)
             .map_or(&id, |it| &it.applier);
-        Doubt::Unit(unit.clone(), format!("{id} would fail: {}", failure.message))
+        Mismatch::Unit(unit.clone(), format!("{id} would fail: {}", failure.message))
     }));
     for (id, unit) in &before.cluster.units {
         // A Kustomization is gone only because of one above it.
         let Some(other) = after.cluster.units.get(id) else { continue };
         if let (None, Some(failure)) = (unit.failure(), other.failure()) {
-            doubts.push(Doubt::Unit(id.clone(), format!("{id} would fail: {}", failure.message)));
+            mismatches
+                .push(Mismatch::Unit(id.clone(), format!("{id} would fail: {}", failure.message)));
             continue;
         }
         let [old, new] = [unit, other]
@@ -48,8 +51,9 @@ pub fn compare(before: &Releases, after: &Releases, rewrite: &Rewrite) -> Vec<Do
                 (Some(_), None) => rewrite.dropped.contains(changed),
                 (None, _) => feeds_a_release(changed, new.values().copied(), after),
             };
-            doubts.extend(
-                (!is_meant).then(|| Doubt::Unit(id.clone(), format!("{changed} would differ"))),
+            let what = if old.contains_key(changed) { "differ" } else { "feed no release" };
+            mismatches.extend(
+                (!is_meant).then(|| Mismatch::Unit(id.clone(), format!("{changed} would {what}"))),
             );
         }
     }
@@ -57,17 +61,17 @@ pub fn compare(before: &Releases, after: &Releases, rewrite: &Rewrite) -> Vec<Do
     let compared =
         parallel::map(&ids, |id| match (before.release(id, false), after.release(id, false)) {
             (Ok(old), Ok(new)) => compare_release(id, &old, &new),
-            (Ok(_), Err(failure)) => Some(Doubt::Release(
+            (Ok(_), Err(failure)) => Some(Mismatch::Release(
                 (*id).clone(),
                 format!("its stack would fail: {}", failure.message),
             )),
             (Err(_), _) => None,
         });
-    doubts.extend(compared.into_iter().flatten());
-    doubts
+    mismatches.extend(compared.into_iter().flatten());
+    mismatches
 }
 
-fn compare_release(id: &ObjectId, old: &Release, new: &Release) -> Option<Doubt> {
+fn compare_release(id: &ObjectId, old: &Release, new: &Release) -> Option<Mismatch> {
     let mut changes = values::diff(&old.values, &new.values);
     // Server-side apply makes a null of a map that loses all its keys, and that hides the layers.
     if let [Some(old), Some(new)] = [old, new].map(|it| field(&it.object, "spec.values")) {
@@ -79,7 +83,7 @@ fn compare_release(id: &ObjectId, old: &Release, new: &Release) -> Option<Doubt>
         changes.extend(emptied);
     }
     if !changes.is_empty() {
-        return Some(Doubt::Values(
+        return Some(Mismatch::Values(
             id.clone(),
             changes.iter().map(|it| keys_of(it.path.steps())).collect(),
         ));
@@ -89,7 +93,7 @@ fn compare_release(id: &ObjectId, old: &Release, new: &Release) -> Option<Doubt>
         Vec::from_iter(it.left_out.iter().map(|(gap, it)| (gap.clone(), it.uses.clone())))
     };
     (unknown(old) != unknown(new)).then(|| {
-        Doubt::Release(id.clone(), "it would read other objects that are not in Git".into())
+        Mismatch::Release(id.clone(), "it would read other objects that are not in Git".into())
     })
 }
 
@@ -104,6 +108,9 @@ fn essence(object: &Object) -> serde_json::Value {
     if object.id.kind == names::HELM_RELEASE {
         remove("/spec", "values");
         remove("/spec", "valuesFrom");
+    } else if object.id.kind == names::KUSTOMIZATION {
+        // What its patches do is compared in the objects that it applies.
+        remove("/spec", "patches");
     } else if remove("/metadata/annotations", names::SHARE_WITH) == Some(true) {
         remove("/metadata", "annotations");
     }
@@ -115,10 +122,7 @@ fn feeds_a_release<'a>(
     mut beside: impl Iterator<Item = &'a Object>,
     after: &Releases,
 ) -> bool {
-    let is_output = |it: &Node| {
-        after.writer_of(&ObjectId::new(text(it, "kind"), &stack.namespace, text(it, "name")))
-            == Some(stack)
-    };
+    let is_output = |it: &Node| after.writer_of(&referred(it, &stack.namespace)) == Some(stack);
     beside.any(|it| {
         it.id.namespace == stack.namespace
             && items(&it.node, "spec.valuesFrom").iter().any(is_output)
@@ -126,44 +130,48 @@ fn feeds_a_release<'a>(
 }
 
 impl Plan<'_> {
-    /// The doubts are those of each cluster. The error tells of one that no caution can remove.
-    pub fn mend(&mut self, doubts: Vec<(&str, Doubt)>, rewrite: &Rewrite) -> Result<(), String> {
+    /// The mismatches are those of each cluster. The error tells of one that no caution can remove.
+    pub fn narrow(
+        &mut self,
+        mismatches: Vec<(&str, Mismatch)>,
+        rewrite: &Rewrite,
+    ) -> Result<(), String> {
         let (mut has_changed, mut first) = (false, None);
         let earlier =
-            BTreeMap::from_iter(self.groups.iter().map(|(base, it)| (*base, it.pins.clone())));
-        // A stack that feeds nothing is no further fault if its release is in doubt.
-        let has_details = doubts.iter().any(|(_, it)| !matches!(it, Doubt::Unit(..)));
-        for (cluster, doubt) in doubts {
+            BTreeMap::from_iter(self.groups.iter().map(|(base, it)| (*base, it.inline.clone())));
+        // A stack that feeds nothing is no further fault if its release differs too.
+        let has_details = mismatches.iter().any(|(_, it)| !matches!(it, Mismatch::Unit(..)));
+        for (cluster, mismatch) in mismatches {
             let mut here =
                 Vec::from_iter(self.survey.instances.iter().filter(|it| it.cluster() == cluster));
-            let why = match &doubt {
-                Doubt::Values(id, _) => format!("{id} would get other values"),
-                Doubt::Release(_, why) | Doubt::Unit(_, why) => why.clone(),
+            let why = match &mismatch {
+                Mismatch::Values(id, _) => format!("{id} would get other values"),
+                Mismatch::Release(_, why) | Mismatch::Unit(_, why) => why.clone(),
             };
             first.get_or_insert(format!("{cluster}: {why}"));
-            match &doubt {
-                Doubt::Values(id, _) | Doubt::Release(id, _) => {
+            match &mismatch {
+                Mismatch::Values(id, _) | Mismatch::Release(id, _) => {
                     here.retain(|it| it.object.id == *id)
                 }
-                Doubt::Unit(..) if has_details && has_changed => continue,
-                Doubt::Unit(id, _) => {
-                    let unit = here.first().and_then(|it| it.releases.cluster.units.get(id));
-                    let read = unit
-                        .iter()
-                        .flat_map(|it| it.recipe.iter().flat_map(|it| it.files.values()));
-                    let read = BTreeSet::from_iter(read.map(|it| it.origin.file.as_str()));
+                Mismatch::Unit(..) if has_details && has_changed => continue,
+                Mismatch::Unit(id, _) => {
+                    let mut clusters = self.survey.clusters.iter().map(|it| it.cluster);
+                    let unit =
+                        clusters.find(|it| it.root.name == cluster).and_then(|it| it.units.get(id));
+                    let recipes = unit.iter().flat_map(|it| &it.recipe);
+                    let read = BTreeSet::from_iter(recipes.flat_map(|it| files_of(it)));
                     here = Vec::from_iter(
                         self.survey
                             .instances
                             .iter()
-                            .filter(|it| it.sites().any(|it| read.contains(it.file.as_str()))),
+                            .filter(|it| it.documents().any(|it| read.contains(it.file.as_str()))),
                     );
                     let words =
                         BTreeSet::from_iter(why.split(|c: char| !c.is_alphanumeric() && c != '-'));
-                    let is_named = |it: &&super::survey::Instance| {
+                    let is_named = |it: &&Instance| {
                         words.contains(it.object.id.name.as_str())
                             || it
-                                .sites()
+                                .documents()
                                 .filter_map(|it| rewrite.values_files.get(it))
                                 .any(|file| why.contains(file))
                     };
@@ -174,17 +182,17 @@ impl Plan<'_> {
             }
             for instance in here {
                 let Some(group) = self.groups.get_mut(&instance.base) else { continue };
-                let Doubt::Values(_, parts) = &doubt else {
+                let Mismatch::Values(_, parts) = &mismatch else {
                     has_changed |= group.leave(format!("in {cluster}, {why}"));
                     continue;
                 };
                 for keys in parts {
                     // If the part was inline already, the map around it is to blame.
                     has_changed |=
-                        match earlier[&instance.base].keys().find(|pin| keys.starts_with(pin)) {
-                            None => group.pin(keys.clone(), DIFFERS),
-                            Some(pin) => match pin.split_last() {
-                                Some((_, parent)) => group.pin(parent.to_vec(), DIFFERS),
+                        match earlier[&instance.base].keys().find(|kept| keys.starts_with(kept)) {
+                            None => group.keep_inline(keys.clone(), DIFFERS),
+                            Some(kept) => match kept.split_last() {
+                                Some((_, parent)) => group.keep_inline(parent.to_vec(), DIFFERS),
                                 None => group.leave(format!("in {cluster}, {why}")),
                             },
                         };

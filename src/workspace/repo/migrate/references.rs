@@ -1,15 +1,17 @@
 //! The entries of a release's `valuesFrom` become layers, from the last one back to the first that cannot.
 
+use std::sync::Arc;
+
 use super::super::replay::Contribution;
+use super::super::sources::referred;
 use super::super::variables::is_encrypted;
 use super::super::{field, is_set, items, text};
-use super::files::Files;
-use super::kustomizations::{Listing, Listings};
-use super::outline::word;
-use super::site::Site;
+use super::document::Document;
+use super::kustomizations::Listing;
+use super::plan::Plan;
 use super::survey::Instance;
 use crate::api::{ObjectId, names};
-use crate::values::Node;
+use crate::values::{Node, spell};
 
 pub struct Converted {
     /// These are the layer's fields.
@@ -21,7 +23,7 @@ pub struct Converted {
 }
 
 pub fn file_layer(path: &str, substitutes: bool) -> Vec<String> {
-    let files = format!("valuesFiles: [{}]", word(path));
+    let files = format!("valuesFiles: [{}]", spell(path));
     [files].into_iter().chain(substitutes.then(|| "substitute: true".to_owned())).collect()
 }
 
@@ -30,12 +32,7 @@ pub fn has_variables(text: &str) -> bool {
 }
 
 /// The result stands for as many entries at the end of the list. Only `base` may set that list.
-pub fn convert(
-    base: &Site,
-    instances: &[&Instance],
-    files: &Files,
-    listings: &Listings,
-) -> Vec<Converted> {
+pub fn convert(base: &Document, instances: &[&Instance], plan: &Plan) -> Vec<Converted> {
     let written = items(&base.node, "spec.valuesFrom");
     let convert = |(index, entry)| {
         let mut each = instances.iter().map(|instance| {
@@ -44,8 +41,8 @@ pub fn convert(
                 entry,
                 real.get(index).filter(|_| real.len() == written.len())?,
                 instance,
-                files,
-                listings,
+                instances.iter().all(|it| it.is_substituted()),
+                plan,
             )
         });
         let first = each.next()??;
@@ -58,6 +55,11 @@ pub fn convert(
     };
     let mut all = Vec::from_iter(written.iter().enumerate().rev().map_while(convert));
     all.reverse();
+    for converted in &mut all {
+        converted
+            .generator
+            .take_if(|(_, made)| made.iter().any(|id| has_other_use(id, instances, plan)));
+    }
     all
 }
 
@@ -65,11 +67,11 @@ fn convert_one(
     written: &Node,
     real: &Node,
     instance: &Instance,
-    files: &Files,
-    listings: &Listings,
+    all_substitute: bool,
+    Plan { files, listings, .. }: &Plan,
 ) -> Option<Converted> {
     let releases = instance.releases;
-    let id = ObjectId::new(text(real, "kind"), &instance.object.id.namespace, text(real, "name"));
+    let id = referred(real, &instance.object.id.namespace);
     let key = field(real, "valuesKey").and_then(Node::as_str).unwrap_or(names::DEFAULT_KEY);
     let object = releases.cluster.object(&id).filter(|_| field(real, "targetPath").is_none())?;
     let content = releases.key(object, key, true)?;
@@ -83,10 +85,10 @@ fn convert_one(
             let mut fields = vec![format!(
                 "sourceRef: {{kind: {}, name: {}}}",
                 id.kind,
-                word(text(written, "name"))
+                spell(text(written, "name"))
             )];
             fields.extend(
-                (key != names::DEFAULT_KEY).then(|| format!("valuesFiles: [{}]", word(key))),
+                (key != names::DEFAULT_KEY).then(|| format!("valuesFiles: [{}]", spell(key))),
             );
             fields.extend(is_set(real, "optional").then(|| "optional: true".to_owned()));
             Some(Converted { fields, generator: None, substituted: None })
@@ -97,27 +99,38 @@ fn convert_one(
             let path =
                 instance.path_in_source(file).filter(|_| object.applier == instance.unit.id)?;
             let whole = files.text(file).ok()?.lines.join("\n");
-            let substituted = Some(whole)
-                .filter(|it| has_variables(it) && instance.unit.substitutes(&object.node));
+            let is_filled = instance.unit.substitutes(&object.node);
+            let substituted = Some(whole).filter(|it| is_filled && has_variables(it));
             substituted
                 .iter()
                 .try_for_each(|it| instance.objects_behind(it, files).map(drop))
                 .ok()?;
 
-            let all = releases.cluster.units.values().flat_map(|unit| unit.objects());
-            let others = all.filter(|it| it.id != id && it.id.namespace == id.namespace);
-            let uses = others.map(|it| mentions(&it.node, &id.name)).sum::<usize>();
-            let is_idle = uses == 1 && object.data().count() == 1;
+            let is_idle =
+                mentions(&instance.object.node, &id.name) == 1 && object.data().count() == 1;
             let listing = listings.generator(&made.origin.file, text(written, "name"));
             let generator = listing.filter(|_| is_idle).map(|it| (it.clone(), vec![id]));
             Some(Converted {
-                fields: file_layer(path, substituted.is_some()),
+                fields: file_layer(path, substituted.is_some() || is_filled && all_substitute),
                 generator,
                 substituted,
             })
         }
         _ => None,
     }
+}
+
+/// A generator serves every cluster, also one that does not have these releases.
+fn has_other_use(id: &ObjectId, instances: &[&Instance], plan: &Plan) -> bool {
+    let clusters =
+        plan.survey.clusters.iter().map(|it| it.cluster).filter(|it| it.object(id).is_some());
+    let mut others = clusters.flat_map(|it| it.units.values()).flat_map(|unit| unit.objects());
+    others.any(|other| {
+        other.id != *id
+            && other.id.namespace == id.namespace
+            && mentions(&other.node, &id.name) > 0
+            && !instances.iter().any(|it| Arc::ptr_eq(it.object, other))
+    })
 }
 
 fn mentions(node: &Node, name: &str) -> usize {

@@ -2,27 +2,24 @@
 //! than need them, and a Secret never is.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use super::super::replay::Contribution;
-use super::super::sources::referred;
 use super::super::variables::{self, is_encrypted};
 use super::super::{entries, field, text};
+use super::document::{Document, DocumentId};
 use super::files::{Edits, Files};
 use super::kustomizations::Kustomizations;
-use super::outline::{self, indented, word};
-use super::site::{Site, SiteId};
+use super::outline::{self, flow, indented};
 use super::survey::Instance;
 use crate::api::{Meta, ObjectId, names};
 use crate::render::{UNKNOWN_VARIABLE, envsubst};
+use crate::values::{Node, spell};
 
 /// `flux bootstrap` writes this file anew, so it is patched and not edited.
 const BOOTSTRAPPED: &str = "gotk-sync.yaml";
 
 impl Instance<'_> {
-    pub fn source(&self) -> Option<ObjectId> {
-        Some(referred(field(&self.unit.spec, "sourceRef")?, &self.unit.id.namespace))
-    }
-
     fn may_read(&self, id: &ObjectId) -> bool {
         let object = self.releases.cluster.object(id);
         let annotations = object.iter().flat_map(|it| entries(&it.node, "metadata.annotations"));
@@ -32,13 +29,18 @@ impl Instance<'_> {
         self.releases.cluster.access().check(&self.object.id.namespace, id, Some(&meta)).is_ok()
     }
 
-    fn manifest_of(&self, id: &ObjectId, files: &Files) -> Option<Site> {
+    /// The annotation belongs in the last patch that sets it, or else in the object's own manifest.
+    fn manifest_of(&self, id: &ObjectId, files: &Files) -> Option<Document> {
         let contributions =
             self.releases.tracer.contributions_to(self.releases.cluster.object(id)?);
-        let Contribution::Document(written) = contributions.first()? else { return None };
-        Site::of(written, files)
-            .ok()
-            .filter(|site| outline::find(&site.lines, &["metadata"]).is_some_and(|it| it.is_block))
+        let written = contributions.iter().rev().find_map(|it| match it {
+            Contribution::Document(node) => Some(node),
+            Contribution::MergePatch(node) => shared_with(node).map(|_| node),
+            Contribution::JsonPatch(_) => None,
+        })?;
+        Document::of(written, files).ok().filter(|document| {
+            outline::find(&document.lines, &["metadata"]).is_some_and(|it| it.is_block)
+        })
     }
 
     /// A stack reads these objects to fill in the text. The error says why it cannot do that.
@@ -84,10 +86,14 @@ impl Instance<'_> {
     }
 }
 
+fn shared_with(manifest: &Node) -> Option<&str> {
+    field(manifest, "metadata.annotations")?.get(names::SHARE_WITH)?.as_str()
+}
+
 #[derive(Default)]
 pub struct Grants {
     /// Each manifest is that of an object, which these namespaces are to read.
-    annotated: BTreeMap<SiteId, (Site, BTreeSet<String>)>,
+    annotated: BTreeMap<DocumentId, (Document, BTreeSet<String>)>,
     known: BTreeSet<(String, ObjectId, String)>,
     pub shared: BTreeMap<ObjectId, BTreeSet<String>>,
     /// These objects have no manifest to annotate.
@@ -102,26 +108,25 @@ impl Grants {
         if !is_new || instance.may_read(id) {
             return;
         }
-        let Some(site) = instance.manifest_of(id, files) else {
+        let Some(document) = instance.manifest_of(id, files) else {
             self.missing.insert(id.clone());
             return;
         };
         self.shared.entry(id.clone()).or_default().insert(namespace.clone());
         let (_, namespaces) =
-            self.annotated.entry(site.id.clone()).or_insert((site, BTreeSet::new()));
+            self.annotated.entry(document.id.clone()).or_insert((document, BTreeSet::new()));
         namespaces.insert(namespace.clone());
     }
 
     pub fn write(&self, edits: &mut Edits, kustomizations: &mut Kustomizations) {
-        for (site, namespaces) in self.annotated.values() {
-            let written = field(&site.node, "metadata.annotations");
-            let earlier = written.and_then(|it| it.get(names::SHARE_WITH)?.as_str());
+        for (document, namespaces) in self.annotated.values() {
+            let earlier = shared_with(&document.node);
             let all =
                 Vec::from_iter(earlier.into_iter().chain(namespaces.iter().map(String::as_str)));
-            let annotation = format!("{}: {}", names::SHARE_WITH, word(&all.join(",")));
-            if let Some(directory) = site.id.file.strip_suffix(BOOTSTRAPPED) {
+            let annotation = format!("{}: {}", names::SHARE_WITH, spell(&all.join(",")));
+            if let Some(directory) = document.id.file.strip_suffix(BOOTSTRAPPED) {
                 let [version, kind, name] =
-                    ["apiVersion", "kind", "metadata.name"].map(|it| text(&site.node, it));
+                    ["apiVersion", "kind", "metadata.name"].map(|it| text(&document.node, it));
                 let patch = format!(
                     "- target: {{kind: {kind}, name: {name}}}\n  patch: |\n    apiVersion: {version}\n    kind: {kind}\n    \
                      metadata:\n      name: {name}\n      annotations:\n        {annotation}"
@@ -130,31 +135,29 @@ impl Grants {
                     continue;
                 }
             }
-            let find = |path: &[&str]| outline::find(&site.lines, path);
-            let inside = |it: &outline::Part| Some(it.entries(&site.lines)?.first()?.indent);
-            let (range, lines) = match (
-                find(&["metadata", "annotations", names::SHARE_WITH]),
-                find(&["metadata", "annotations"]),
-            ) {
-                (Some(own), _) => (own.head..own.end, indented([annotation], own.indent)),
-                (None, Some(all)) => match inside(&all) {
-                    Some(depth) => (all.end..all.end, indented([annotation], depth)),
-                    None => continue,
-                },
-                (None, None) => {
-                    let Some((end, depth)) =
-                        find(&["metadata"]).and_then(|it| Some((it.end, inside(&it)?)))
-                    else {
-                        continue;
-                    };
-                    (end..end, indented(["annotations:", &format!("  {annotation}")], depth))
-                }
-            };
-            edits.replace(
-                &site.id.file,
-                site.id.start + range.start..site.id.start + range.end,
-                lines,
-            );
+            if let Some((range, lines)) = annotate(document, annotation) {
+                let range = document.id.start + range.start..document.id.start + range.end;
+                edits.replace(&document.id.file, range, indented(lines, document.indent));
+            }
         }
     }
+}
+
+/// These lines replace those of the document.
+fn annotate(document: &Document, annotation: String) -> Option<(Range<usize>, Vec<String>)> {
+    let metadata = outline::find(&document.lines, &["metadata"])?;
+    let fields = metadata.entries(&document.lines)?;
+    let written = fields.iter().rfind(|it| it.key == "annotations");
+    let block = written.and_then(|it| it.entries(&document.lines)).unwrap_or_default();
+    if let Some(last) = block.last() {
+        let own = block.iter().rfind(|it| it.key == names::SHARE_WITH);
+        let range = own.map_or(last.end..last.end, |it| it.head..it.end);
+        return Some((range, indented([annotation], last.indent)));
+    }
+    let others =
+        entries(&document.node, "metadata.annotations").filter(|it| it.0 != names::SHARE_WITH);
+    let others = others.map(|(key, it)| format!("{}: {}", spell(key), flow(it)));
+    let lines = [vec!["annotations:".to_owned()], indented(others.chain([annotation]), 2)].concat();
+    let range = written.map_or(metadata.end..metadata.end, |it| it.head..it.end);
+    Some((range, indented(lines, fields.first()?.indent)))
 }

@@ -1,5 +1,5 @@
-//! A site is one manifest or patch where it is written: a document of a file, or a block of text in a
-//! kustomization file.
+//! A document is one manifest or patch where it is written: in a file, or as a block of text in a
+//! kustomization file or a Flux Kustomization.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -7,26 +7,24 @@ use std::sync::Arc;
 use super::super::recipe::FILE_NAMES;
 use super::super::replay::Booleans;
 use super::files::Files;
-use super::outline::{self, dedented, indent, is_separator};
+use super::outline::{self, dedented, indent, is_code, is_separator};
 use crate::files::pattern::directory_and_name;
 use crate::values::{self, Hook, Node, Path, Scalar, Step};
 use crate::workspace::local::manifests::TREE_LIMITS;
-
-const IN_FLUX_SPEC: &str = "it is in a Flux Kustomization, which Flux updates apart from the files";
 
 /// The keys lead to a part of a release's values. They never lead into a list.
 pub type Keys = Vec<String>;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-pub struct SiteId {
+pub struct DocumentId {
     pub file: String,
     /// This is the index of its first line.
     pub start: usize,
 }
 
-pub struct Site {
-    pub id: SiteId,
-    /// Only a block in a kustomization file is indented.
+pub struct Document {
+    pub id: DocumentId,
+    /// Only a block of text is indented.
     pub indent: usize,
     /// The lines are without that indentation.
     pub lines: Vec<String>,
@@ -56,11 +54,17 @@ pub fn keys_of(steps: &[Step]) -> Keys {
     steps.iter().map_while(key).collect()
 }
 
+/// The keys are spelled as in Helm's `--set`.
+pub fn path_of(keys: &[String]) -> String {
+    let path = Path::from_iter(keys.iter().map(|key| Step::Key(key.as_str().into())));
+    if keys.is_empty() { "spec.values".to_owned() } else { path.to_string() }
+}
+
 pub fn is_kustomization(path: &str) -> bool {
     FILE_NAMES.contains(&directory_and_name(path).1)
 }
 
-impl Site {
+impl Document {
     /// `written` is a traced document. The error says why it cannot be edited.
     pub fn of(written: &Node, files: &Files) -> Result<Self, String> {
         let file = &written.origin.file;
@@ -70,10 +74,9 @@ impl Site {
         let (text, at) = (files.text(file)?, written.line as usize - 1);
         let odd = || format!("{} is not in YAML's block style", written.place());
         let depth = indent(text.lines.get(at).ok_or_else(odd)?);
-        if depth > 0 && !is_kustomization(file) {
-            // Flux applies such a patch apart from the files, so for a moment a release would lack it.
-            let is_flux = text.lines[..at].iter().any(|line| line.contains("patch: |"));
-            return Err(if is_flux { IN_FLUX_SPEC.to_owned() } else { odd() });
+        let above = text.lines[..at].iter().rfind(|line| is_code(line) && indent(line) < depth);
+        if depth > 0 && !is_kustomization(file) && above.is_none_or(|it| !it.contains("patch: |")) {
+            return Err(odd());
         }
         let is_outside = |line: &String| {
             !line.trim().is_empty() && (indent(line) < depth || is_separator(&line[depth..]))
@@ -99,8 +102,13 @@ impl Site {
         let node = read.ok().and_then(|mut documents| documents.pop());
         let node = node.filter(|node| node.get("kind") == written.get("kind")).ok_or_else(odd)?;
         outline::entries(&lines, 0..lines.len()).ok_or_else(odd)?;
-        let (id, Reader { scalars, aliases, .. }) = (SiteId { file: file.clone(), start }, reader);
+        let (id, Reader { scalars, aliases, .. }) =
+            (DocumentId { file: file.clone(), start }, reader);
         Ok(Self { id, indent: depth, lines, node, scalars, aliases })
+    }
+
+    pub fn is_in_flux_spec(&self) -> bool {
+        self.indent > 0 && !is_kustomization(&self.id.file)
     }
 
     pub fn range(&self) -> Range<usize> {

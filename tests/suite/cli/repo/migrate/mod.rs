@@ -1,5 +1,7 @@
 //! `valfold migrate` keeps every release's values, and what people and bots wrote.
 
+mod shared_patches;
+
 use super::*;
 
 const MIGRATE: &str = "migrate --repo .";
@@ -62,7 +64,8 @@ fn every_trap_is_passed_and_a_second_run_changes_nothing() {
             "sidecar stays inline",
             "auth stays inline: valuesFrom sets auth.token",
             "demo/single in eu: it would have one layer",
-            "it is in a Flux Kustomization",
+            "webhook must be on",
+            "needs a stack to get:\n  apps/cut/patch.values.yaml\n  apps/prod/common.values.yaml\n  clusters/eu/values/values.yaml\n",
             "managerFilePatterns",
         ],
     );
@@ -96,7 +99,8 @@ requests: *limits
     assert_contains(&read(&folder, "apps/cut/release.yaml"), &["[cut/values.yaml]"]);
     assert!(!read(&folder, "apps/base/kustomization.yaml").contains("worker-base"));
     let changed = git(&folder, "status --porcelain");
-    assert!(!changed.contains("clusters/") && !changed.contains("plain/"), "{changed}");
+    assert!(!changed.contains("clusters/eu/root") && !changed.contains("plain/"), "{changed}");
+    assert_eq!(read(&folder, "clusters/eu/values/values.yaml"), "mitigation: true\n");
     assert_contains(&changed, &["D apps/prod/worker.yaml"]);
 
     git(&folder, "commit -q -a -m migrate");
@@ -186,6 +190,83 @@ fn the_source_and_a_config_map_are_shared_with_one_namespace_and_a_secret_never(
         2
     );
     assert_eq!(read(&folder, "apps/values.yaml"), "high: ${HIGH}\n");
+}
+
+#[test]
+fn a_later_run_adds_its_namespace_to_the_patch_of_a_bootstrapped_source() {
+    let source = format!(
+        "apiVersion: source.toolkit.fluxcd.io/v1\nkind: GitRepository\nmetadata:\n  name: flux-system\n  namespace: flux-system\nspec: {{url: '{URL}'}}\n"
+    );
+    let other = format!("{}  values:\n    a: 1\n", HEAD.replace("shop", "blog"));
+    let folder = overlay("", ["a: 1", "a: 2"], &[("apps/blog.yaml", &other)]);
+    edit(&folder, "apps/kustomization.yaml", "resources:\n", "resources:\n  - blog.yaml\n");
+    folder.write("clusters/eu/flux-system/gotk-sync.yaml", source.as_bytes());
+    folder.write("clusters/eu/flux-system/kustomization.yaml", b"resources:\n- gotk-sync.yaml\n");
+    for name in ["shop/web", "blog/web"] {
+        git(&folder, "add --all");
+        git(&folder, "commit -q -m next");
+        assert_contains(&migrate(&folder, &format!(" --helmrelease {name}")), &["1 of 1"]);
+    }
+    let patches = read(&folder, "clusters/eu/flux-system/kustomization.yaml");
+    assert_eq!(patches.matches("share-with").count(), 1, "{patches}");
+    assert_contains(&patches, &["        valfold.dev/share-with: \"shop,blog\""]);
+}
+
+#[test]
+fn an_output_avoids_a_secret_that_an_operator_makes() {
+    let external = "{apiVersion: external-secrets.io/v1, kind: ExternalSecret, metadata: {name: web-values, namespace: shop}}";
+    let folder = overlay("", ["a: 1", "a: 2"], &[("clusters/eu/external.yaml", external)]);
+    migrate(&folder, "");
+    assert_contains(&read(&folder, "apps/web.yaml"), &["output: {name: web-stack}"]);
+}
+
+#[test]
+fn what_a_new_cluster_applies_before_valfold_is_left() {
+    let definition = "apiVersion: apiextensions.k8s.io/v1\nkind: CustomResourceDefinition\nmetadata: {name: valuestacks.valfold.dev}\n";
+    for (more, expected) in
+        [("dependsOn: [{name: apps}]", "installs valfold only after"), ("", "1 of 1")]
+    {
+        let installer = kustomization("valfold", "install", more);
+        let files = [("install/crd.yaml", definition), ("clusters/eu/valfold.yaml", &installer)];
+        assert_contains(&migrate(&overlay("", ["a: 1", "a: 2"], &files), ""), &[expected]);
+    }
+}
+
+#[test]
+fn a_variable_that_is_added_afterwards_is_filled_in() {
+    let folder = overlay("postBuild: {substitute: {SIZE: '5'}}", ["a: 1", "a: 2"], &[]);
+    migrate(&folder, "");
+    folder.write("apps/prod.values.yaml", b"a: ${SIZE}");
+    assert_eq!(values_of(&folder, "web"), json!({"a": 5}));
+}
+
+#[test]
+fn a_generator_stays_if_another_cluster_has_a_use_for_it() {
+    let release = format!(
+        "{HEAD}  valuesFrom:\n    - {{kind: ConfigMap, name: settings}}\n  values:\n    a: 1\n"
+    );
+    let generator = "resources:\n  - web.yaml\nconfigMapGenerator:\n  - name: settings\n    namespace: shop\n    options: {disableNameSuffixHash: true}\n    files: [values.yaml]\n";
+    let pod = "{apiVersion: v1, kind: Pod, metadata: {name: it, namespace: shop}, spec: {volumes: [{configMap: {name: settings}}]}}";
+    let gone = format!("$patch: delete\n{}", HEAD.trim_end_matches("spec:\n"));
+    let us = kustomization("us", "us", "");
+    let folder = small(
+        "",
+        &[
+            ("apps/kustomization.yaml", generator),
+            ("apps/web.yaml", &release),
+            ("apps/values.yaml", "b: 1\n"),
+            ("clusters/us/flux-system/gotk-sync.yaml", ""),
+            ("clusters/us/apps.yaml", &us),
+            (
+                "us/kustomization.yaml",
+                "resources:\n  - ../apps\n  - pod.yaml\npatches:\n  - path: gone.yaml\n",
+            ),
+            ("us/pod.yaml", pod),
+            ("us/gone.yaml", &gone),
+        ],
+    );
+    assert_contains(&migrate(&folder, ""), &["1 of 1"]);
+    assert_eq!(read(&folder, "apps/kustomization.yaml"), generator);
 }
 
 #[test]
