@@ -35,6 +35,8 @@ pub const APPROVED_PREFIX: &str = "valfold.dev/approved.";
 pub const SHARE_WITH: &str = "valfold.dev/share-with";
 pub const ORDER: &str = "valfold.dev/order";
 pub const FORCE: &str = "valfold.dev/force";
+/// kubectl keeps a copy of the whole object in this annotation.
+pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// No release has this name, so one whose `dependsOn` lists it is paused.
 pub const PAUSE_ENTRY: &str = "valfold-pause";
 /// On a release: `disabled` keeps valfold from pausing it.

@@ -206,6 +206,19 @@ impl Api {
         self.list_within(path, selector, detail, u64::MAX).await.map(Option::unwrap_or_default)
     }
 
+    /// A kind whose CRD is not installed has no objects.
+    pub async fn list_if_served<T: DeserializeOwned + Send + 'static>(
+        &self,
+        path: &str,
+        selector: &str,
+        detail: Detail,
+    ) -> Result<Vec<T>, ApiError> {
+        match self.list(path, selector, detail).await {
+            Err(error) if error.is_not_found() => Ok(Vec::new()),
+            listed => listed,
+        }
+    }
+
     /// `None` as soon as the pages, as trees, would take more than `room` bytes.
     pub async fn list_within<T: DeserializeOwned + Send + 'static>(
         &self,

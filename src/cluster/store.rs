@@ -150,10 +150,7 @@ impl<T: Watched> Store<T> {
     /// Lists the metadata of the objects with these labels, whether or not they are in the scope.
     pub async fn list(&self, selector: &str) -> Result<Vec<Raw>, ApiError> {
         let path = self.resource.collection_path(&self.scope.namespace);
-        match self.api.list(&path, selector, Detail::Metadata).await {
-            Err(error) if error.is_not_found() => Ok(Vec::new()),
-            listed => listed,
-        }
+        self.api.list_if_served(&path, selector, Detail::Metadata).await
     }
 
     /// Takes in every object of the scope as it was at `as_of` or later. Callers share one list.

@@ -10,7 +10,6 @@ use serde_json::{Value, json};
 use crate::api::{DeletionPolicy, Meta, OutputKind, Pairs, ValueStack, flux, names};
 use crate::render::Rendered;
 
-pub const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 /// The first two are removed from any output, and the others only where valfold set them.
 const TRACE_LABELS: [&str; 4] =
     [flux::KUSTOMIZATION_NAME, flux::KUSTOMIZATION_NAMESPACE, flux::PRUNE, names::OUTPUT];
@@ -185,7 +184,7 @@ pub fn patch(
     if !live.meta.resource_version.is_empty() {
         patch["metadata"]["resourceVersion"] = live.meta.resource_version.as_str().into();
         patch["metadata"]["ownerReferences"] = Value::Null;
-        patch["metadata"]["annotations"][LAST_APPLIED] = Value::Null;
+        patch["metadata"]["annotations"][names::LAST_APPLIED] = Value::Null;
     }
     Some(patch)
 }

@@ -4,9 +4,7 @@ use serde_json::Value as Json;
 use serde_json_path::JsonPath;
 
 use super::Need;
-use crate::api::{BYTES_PER_MAP, Failure, ObjectsRef, Reason};
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+use crate::api::{BYTES_PER_MAP, Failure, ObjectsRef, Reason, names};
 
 /// References that differ only in what they pick share one read.
 pub(super) fn need(objects: &ObjectsRef) -> Need {
@@ -25,7 +23,7 @@ pub fn tidy(objects: &[Json]) -> Vec<Json> {
         metadata.remove("managedFields");
         metadata.remove("resourceVersion");
         if let Some(Json::Object(annotations)) = metadata.get_mut("annotations") {
-            annotations.remove(LAST_APPLIED);
+            annotations.remove(names::LAST_APPLIED);
             if annotations.is_empty() {
                 metadata.remove("annotations");
             }

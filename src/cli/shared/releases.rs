@@ -76,10 +76,7 @@ impl Releases {
         for namespace in namespaces {
             let list = async |kind, selector, detail| {
                 let path = Resource::known(kind).collection_path(namespace);
-                match live.api.list::<Raw>(&path, selector, detail).await {
-                    Err(error) if error.is_not_found() => Ok(Vec::new()),
-                    listed => listed,
-                }
+                live.api.list_if_served::<Raw>(&path, selector, detail).await
             };
             let (releases, secrets, config_maps) = live.block_on(futures::future::join3(
                 list(names::HELM_RELEASE, "", Detail::Whole),

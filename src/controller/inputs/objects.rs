@@ -165,11 +165,9 @@ impl Reader<'_> {
             return Ok(matches);
         }
         let asked_at = Instant::now();
-        let found = match self.api.list::<Raw>(&path, &selector.to_string(), Detail::Metadata).await
-        {
-            Err(error) if error.is_not_found() => Vec::new(),
-            found => found.map_err(|error| error.failure(format_args!("list {kind}s")))?,
-        };
+        let found =
+            self.api.list_if_served::<Raw>(&path, &selector.to_string(), Detail::Metadata).await;
+        let found = found.map_err(|error| error.failure(format_args!("list {kind}s")))?;
         let matches =
             Arc::new(Vec::from_iter(found.into_iter().map(|raw| Arc::new(raw.metadata.slim()))));
         cx.watches.contents.selections.insert(key, (asked_at, matches.clone()));

@@ -179,7 +179,7 @@ impl Output {
         store.confirm(id, found.as_ref().map(|(meta, _)| meta.clone().into()), asked_at);
         self.distrust_watch = false;
         self.live = found.map(|(mut meta, files)| {
-            meta.annotations.remove(output::LAST_APPLIED);
+            meta.annotations.remove(names::LAST_APPLIED);
             let digests =
                 files.iter().map(|(key, file)| (key.to_owned(), render::digest(&file.bytes)));
             let live = LiveOutput { meta: Arc::new(meta), digests: digests.collect() };

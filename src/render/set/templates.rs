@@ -104,6 +104,19 @@ impl Expander<'_> {
         if depth(node) > DEEPEST {
             return Err(format!("the object is nested more than {DEEPEST} deep; flatten it"));
         }
+        let is_secret = (api_version.as_str(), kind.as_str()) == ("v1", names::SECRET);
+        let maps = ["metadata/labels", "metadata/annotations"].into_iter();
+        for path in maps.chain(is_secret.then_some("stringData")) {
+            if object
+                .pointer(&format!("/{path}"))
+                .is_some_and(|it| !it.is_object() && !it.is_null())
+            {
+                return Err(format!(
+                    "{} is not a map; write it as key: value",
+                    path.replace('/', ".")
+                ));
+            }
+        }
         let Some(metadata) = object["metadata"].as_object_mut() else {
             return Err("the object has no metadata; give it a name".into());
         };
@@ -117,7 +130,7 @@ impl Expander<'_> {
         check_namespace(&meta.namespace)?;
 
         object.as_object_mut().and_then(|fields| fields.remove("status"));
-        if (api_version.as_str(), kind.as_str()) == ("v1", names::SECRET) {
+        if is_secret {
             encode_string_data(&mut object)?;
         }
         marks::mark(&mut object, self.set, row);

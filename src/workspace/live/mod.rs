@@ -88,10 +88,8 @@ impl LiveCluster {
         self.lists.get(&(ObjectId::new(kind, namespace, ""), selector.clone()), || {
             let resource = Resource::known(kind);
             let (path, selector) = (resource.collection_path(namespace), selector.to_string());
-            let found = match self.block_on(self.api.list(&path, &selector, Detail::Whole)) {
-                Err(error) if error.is_not_found() => Vec::new(),
-                found => found.map_err(|error| error.failure(format_args!("list {kind}s")))?,
-            };
+            let found = self.block_on(self.api.list_if_served(&path, &selector, Detail::Whole));
+            let found = found.map_err(|error| error.failure(format_args!("list {kind}s")))?;
             let found = found.into_iter().map(|object| manifest(&resource, object));
             let found = found.collect::<Result<Vec<_>, _>>()?;
             for one in found.iter().filter(|_| !selector.is_empty()) {

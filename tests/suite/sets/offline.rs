@@ -120,6 +120,23 @@ fn a_rows_text_is_a_path_and_never_part_of_a_tag() {
 }
 
 #[test]
+fn a_list_or_a_string_in_place_of_a_map_is_refused() {
+    for (fields, path) in [
+        ("metadata: {name: x, labels: []}", "metadata.labels"),
+        ("metadata: {name: x, annotations: [[a, b]]}", "metadata.annotations"),
+        ("metadata: {name: x}, stringData: 'password: p'", "stringData"),
+    ] {
+        let spec = format!(
+            "matrix: [{{name: app, list: [a]}}]\nresources: [{{apiVersion: v1, kind: Secret, {fields}}}]"
+        );
+        assert_contains(
+            &render(&[manifest("s", &spec)], &[], &[]).error(),
+            &[path, "is not a map"],
+        );
+    }
+}
+
+#[test]
 fn bad_sets_are_refused_with_where_and_why() {
     let secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s"}, "stringData": {"a.yaml": "size: hunter2"}});
     let sealed = "size: ENC[AES256_GCM,data:aHVudGVyMg==,type:str]\nsops: {mac: x, version: 3.9.0, age: [{recipient: a, enc: b}]}";
