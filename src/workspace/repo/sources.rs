@@ -16,7 +16,7 @@ const DEEPEST: usize = 8;
 /// All spellings of one repository's URL give the same address.
 pub fn address(url: &str) -> String {
     let rest = url.split_once("://").map_or(url, |(_, rest)| rest);
-    let rest = rest.split_once('@').map_or(rest, |(_, rest)| rest).to_lowercase();
+    let rest = after_user(rest).to_lowercase();
     let (host, path) = rest.split_once([':', '/']).unwrap_or((&rest, ""));
     let after_port = path.split_once('/').filter(|(port, _)| port.parse::<u16>().is_ok());
     let has_port = url.contains("://") && rest[host.len()..].starts_with(':');
@@ -27,7 +27,17 @@ pub fn address(url: &str) -> String {
 /// A URL may hold a password.
 pub fn without_user(url: &str) -> String {
     let Some((scheme, rest)) = url.split_once("://") else { return url.to_owned() };
-    format!("{scheme}://{}", rest.rsplit('@').next().unwrap_or(rest))
+    format!("{scheme}://{}", after_user(rest))
+}
+
+/// An `@` after the first slash is part of the path, unless no host comes before that slash.
+fn after_user(address: &str) -> &str {
+    let authority = address.split('/').next().unwrap_or(address);
+    let is_host = authority
+        .parse::<http::uri::Authority>()
+        .is_ok_and(|it| it.port().is_some() || authority.ends_with(it.host()));
+    let searched = if is_host { authority } else { address };
+    &address[searched.rfind('@').map_or(0, |at| at + 1)..]
 }
 
 /// This is the object that a `sourceRef`, or the like, names from the namespace `home`.
@@ -151,10 +161,18 @@ mod tests {
         for url in [
             "https://GitHub.com/acme/fleet",
             "https://user:token@github.com/acme/fleet.git/",
+            "https://user:to@ken@github.com/acme/fleet",
+            "https://user:to/ken@github.com/acme/fleet",
             "ssh://git@github.com:22/acme/fleet.git",
             "git@github.com:acme/fleet.git",
         ] {
             assert_eq!(super::address(url), "github.com/acme/fleet", "{url}");
         }
+    }
+
+    #[test]
+    fn an_at_sign_in_the_path_stays() {
+        let shown = super::without_user("https://user:token@example.com:8443/@team/charts");
+        assert_eq!(shown, "https://example.com:8443/@team/charts");
     }
 }
