@@ -22,6 +22,6 @@ replacements:
           kind: CustomResourceDefinition
           name: alerts.notification.toolkit.fluxcd.io
         fieldPaths:
-          - spec.versions.[name=v1beta3].schema.openAPIV3Schema.properties.spec.properties.eventSources.items.properties.kind.enum.[=ValueStack]
+          - spec.versions.[name=^v1(beta3)?$].schema.openAPIV3Schema.properties.spec.properties.eventSources.items.properties.kind.enum.[=ValueStack]
         options:
           create: true
