@@ -8,4 +8,4 @@ components:
 images:
   - name: valfold
     newName: registry.example.com/platform/valfold
-    newTag: 0.1.0
+    newTag: 0.2.0

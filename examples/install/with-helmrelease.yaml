@@ -7,7 +7,7 @@ spec:
   interval: 1h
   url: oci://registry.example.com/platform/charts/valfold
   ref:
-    tag: 0.1.0
+    tag: 0.2.0
   layerSelector:
     mediaType: application/vnd.cncf.helm.chart.content.v1.tar+gzip
     operation: copy

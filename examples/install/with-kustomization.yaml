@@ -7,7 +7,7 @@ spec:
   interval: 1h
   url: oci://registry.example.com/platform/valfold-manifests
   ref:
-    tag: 0.1.0
+    tag: 0.2.0
 ---
 apiVersion: kustomize.toolkit.fluxcd.io/v1
 kind: Kustomization

@@ -301,7 +301,7 @@ fn the_example_overlay_sets_the_image_and_adds_monitoring() {
     let pod = &find(&objects, "Deployment", "valfold")["spec"]["template"];
     assert_eq!(
         pod["spec"]["containers"][0]["image"],
-        "registry.example.com/platform/valfold:0.1.0"
+        "registry.example.com/platform/valfold:0.2.0"
     );
     let monitor = &find(&objects, "PodMonitor", "valfold")["spec"];
     for (key, value) in monitor["selector"]["matchLabels"].as_object().unwrap() {
