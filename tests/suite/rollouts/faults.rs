@@ -42,13 +42,16 @@ fn after_a_restart_only_a_failure_on_the_same_change_halts_it() {
     fleet.git.commit(&[("canary-a.yaml", "tag: broken")]);
     fleet.until_has("canary-a", "tag", "broken");
     fleet.finish("canary-a", Some("no such image"));
+    // A commit counts as a change of its own only once every stack has seen the one before.
+    fleet.policy.until("a checkpoint", |it| it["status"]["checkpoint"].is_string());
     fleet.git.commit(&[("canary-b.yaml", "tag: [")]);
     fleet.stack("canary-b").until_failed("InvalidValues");
+    let has_both = |it: &Value| text(&it["status"]["checkpoint"]).split(',').count() == 3;
+    fleet.policy.until("both in the checkpoint", has_both);
     fleet.git.commit(&[("prod.yaml", "tag: v2")]);
-    fleet.policy.until("both in the checkpoint", |it| {
-        let status = &it["status"];
-        status["phase"] == "AwaitingApproval" && text(&status["checkpoint"]).split(',').count() == 3
-    });
+    fleet
+        .policy
+        .until("the wait", |it| it["status"]["phase"] == "AwaitingApproval" && has_both(it));
     fleet.controller.restart();
     fleet.ns.valfold(&["rollout", "approve", "fleet", "--wave", "rest"]).ok();
     fleet.until_has("prod", "tag", "v2");
