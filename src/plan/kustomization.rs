@@ -19,6 +19,8 @@ pub struct KustomizationState {
     pub applied: String,
     /// That run began then, and so read its source no later.
     pub started_at: Instant,
+    /// That run had read its variables by then.
+    pub built_at: Option<Instant>,
     pub applied_at: Instant,
     /// That run had this generation of the spec. It is 0 if that cannot be told.
     applied_generation: i64,
@@ -38,6 +40,8 @@ pub struct KustomizationState {
 struct Unfinished {
     first_started_at: Instant,
     last_started_at: Instant,
+    /// The last of them was first seen past its build then.
+    built_at: Option<Instant>,
     /// The spec had this generation when the last of them began. A condition's `observedGeneration`
     /// does not tell, since Flux stamps it with the generation at the time of each patch.
     generation: i64,
@@ -52,6 +56,7 @@ impl KustomizationState {
             id: object.metadata.id(names::KUSTOMIZATION),
             applied: applied_revision(&object.status, earlier).to_owned(),
             started_at: previous.map_or(now, |it| it.started_at),
+            built_at: previous.and_then(|it| it.built_at),
             applied_at: previous.map_or(now, |it| it.applied_at),
             applied_generation: previous
                 .map_or(object.status.observed_generation, |it| it.applied_generation),
@@ -102,6 +107,12 @@ impl KustomizationState {
             let start = self.object.status.conditions.ready().unwrap_or(proof);
             self.applied_generation = seen.map_or(start.observed_generation, |it| it.generation);
             self.started_at = run.map_or(now, |it| it.last_started_at);
+            // Flux ends a run with two patches, so the state before may no longer be applying.
+            let is_its_step = |it: &Self| {
+                !it.is_stuck() && it.object.status.last_attempted_revision == self.applied
+            };
+            let built = run.filter(|_| previous.is_some_and(is_its_step));
+            self.built_at = built.and_then(|it| it.built_at).or(Some(now));
             self.applied_at = now;
             self.ended.clone_from(&proof.last_transition_time);
         }
@@ -133,6 +144,7 @@ impl KustomizationState {
         let first = Unfinished {
             first_started_at: now,
             last_started_at: now,
+            built_at: None,
             generation,
             may_have_written: previous.is_none(),
         };
@@ -140,7 +152,9 @@ impl KustomizationState {
         unfinished.may_have_written |= is_writing;
         if begins {
             (unfinished.last_started_at, unfinished.generation) = (now, generation);
+            unfinished.built_at = None;
         }
+        unfinished.built_at = unfinished.built_at.or(is_writing.then_some(now));
     }
 
     /// Gives the condition which shows that the latest run has applied all its objects.
@@ -217,6 +231,11 @@ impl KustomizationState {
     pub fn runs_earlier_spec(&self) -> bool {
         let is_earlier = |run: Unfinished| run.generation < self.object.metadata.generation;
         self.is_applying() && !self.object.spec.suspend && self.unfinished.is_some_and(is_earlier)
+    }
+
+    /// Whether the unfinished run had read its variables before this time.
+    pub fn was_built_before(&self, time: Instant) -> bool {
+        self.unfinished.and_then(|it| it.built_at).is_some_and(|at| at < time)
     }
 
     /// Gives the time at which the run that is applying began.

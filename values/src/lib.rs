@@ -1,6 +1,6 @@
 //! This crate reads, merges, compares and writes trees of values. It knows nothing of Kubernetes.
 //!
-//! It is a crate of its own so that it can be built for speed, and the rest of valfold for size.
+//! It is a crate of its own so that `cargo install` can optimise it fully, and still build the rest quickly.
 
 mod allowed;
 mod diff;

@@ -148,7 +148,8 @@ impl ApplierInputs {
         let unapplied = self.unapplied.take().filter(|_| waits);
         let in_use = match applied {
             None if waits && self.applied.is_none() => {
-                let since = unapplied.map_or_else(Instant::now, |it| it.since);
+                let since = unapplied.map(|it| it.since).or(state.applying_since());
+                let since = since.unwrap_or_else(Instant::now);
                 let objects = current.unapplied_edits(&state);
                 let run = (!objects.is_empty())
                     .then(|| progress(&reader.follow_runs(state), since, false));
@@ -201,9 +202,12 @@ enum Run {
 fn progress(state: &KustomizationState, edited_at: Instant, is_in_spec: bool) -> Run {
     if state.object.spec.suspend {
         Run::NotYet
-    } else if !state.has_new_spec() && (is_in_spec || state.applied_at >= edited_at) {
+    } else if !state.has_new_spec() && (is_in_spec || state.built_at >= Some(edited_at)) {
         Run::Finished
-    } else if state.is_applying() && !state.runs_earlier_spec() {
+    } else if state.is_applying()
+        && !state.runs_earlier_spec()
+        && (is_in_spec || !state.was_built_before(edited_at))
+    {
         Run::Applying
     } else {
         Run::NotYet

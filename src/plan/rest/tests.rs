@@ -3,6 +3,7 @@ use std::sync::Arc;
 use serde_json::{Value, from_value, json};
 
 use super::*;
+use crate::api::names;
 use crate::plan::kustomization::KustomizationState;
 use crate::plan::source::{GeneratorState, SourceState};
 

@@ -55,6 +55,24 @@ fn an_edited_config_map_counts_from_the_kustomizations_next_run() {
 
 #[test]
 #[ignore = "needs FLUX_BIN_DIR"]
+fn a_variable_that_a_run_edits_after_its_build_counts_from_the_next_run() {
+    let first = "Variables/vars: {CHART: 1.0.0, SIZE: '1'}";
+    let layout = Layout::new(first);
+    let from = "Kustomization/apps: {postBuild: {substituteFrom: [{kind: ConfigMap, name: vars}]}}";
+    layout.commit(&format!("\n    {from}\n    apps/{first}{APP}"));
+    layout.assert_revisions("web", "[[1.0.0, {size: 1}]]");
+
+    let revision = layout.commit(
+        "{apps/Variables/vars: {CHART: 2.0.0, SIZE: '2'}, apps/ValueLayer/other*50: {values: {}}}",
+    );
+    super::until_applied(&layout.object("Kustomization/apps"), &revision);
+    layout.assert_revisions("web", "[[1.0.0, {size: 1}]]");
+    layout.object("Kustomization/apps").reconcile();
+    layout.assert_revisions("web", "[[1.0.0, {size: 1}], [2.0.0, {size: 2}]]");
+}
+
+#[test]
+#[ignore = "needs FLUX_BIN_DIR"]
 fn an_edited_variable_waits_for_the_next_run_across_a_restart() {
     for kind in ["ConfigMap", "Secret"] {
         let mut layout = Layout::new("{}");
