@@ -71,6 +71,8 @@ enum Command {
     /// Watch, approve, suspend or resume the rollouts of a policy
     Rollout(rollout::Args),
     /// Run the controller
+    // As in Flux, a patch may repeat a flag that the manifests set.
+    #[command(args_override_self = true)]
     Controller(Box<crate::controller::Options>),
     /// Print a completion script for a shell
     Completion(completion::Args),

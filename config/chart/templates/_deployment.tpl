@@ -11,18 +11,6 @@
   {{- else if $values.shards -}}
     {{- $args = append $args "--watch-label-selector=!sharding.fluxcd.io/key" -}}
   {{- end -}}
-  {{- /* The controller does not start with one of these flags twice. Only the events' address is safe to replace. */ -}}
-  {{- range $extra := $values.extraArgs -}}
-    {{- $flag := splitList "=" $extra | first -}}
-    {{- range $shipped := $args -}}
-      {{- if eq $flag (splitList "=" $shipped | first) -}}
-        {{- if ne $flag "--events-addr" -}}
-          {{- fail (printf "remove %s from extraArgs, since the chart sets it" $flag) -}}
-        {{- end -}}
-        {{- $args = without $args $shipped -}}
-      {{- end -}}
-    {{- end -}}
-  {{- end -}}
   {{- with $values.sharedSourceNamespaces -}}
     {{- $args = append $args (print "--shared-source-namespaces=" (join "," .)) -}}
   {{- end -}}

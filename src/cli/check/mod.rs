@@ -3,6 +3,8 @@
 mod installation;
 mod stacks;
 
+use std::sync::Arc;
+
 use serde::Serialize;
 use serde_json::json;
 
@@ -50,7 +52,7 @@ impl State {
 }
 
 pub fn run(Args { output, connection }: Args) -> Outcome {
-    let live = connection.connect(&Limits::default())?;
+    let live = Arc::new(connection.connect(&Limits::default())?);
     let mut findings = vec![installation::versions(&live)?];
     let kinds = installation::kinds(&live);
     let scope = connection.named_scope();
@@ -60,7 +62,7 @@ pub fn run(Args { output, connection }: Args) -> Outcome {
     findings.extend(installation::controller(&live, &[&connection.flux_namespace, scope], shown));
     findings.push(installation::webhook(&live));
     match &listed {
-        Some(Ok(all)) => findings.extend(stacks::examine(&live, all)),
+        Some(Ok(all)) => findings.extend(stacks::examine(&live, all)?),
         Some(Err(failure)) => {
             findings.push(State::Unknown.of("stacks", format!("{}; pass -n", failure.message)));
         }

@@ -1,11 +1,13 @@
 //! The stacks' statuses tell what the controller can read, which no probe from outside the cluster could.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use super::{Finding, State};
-use crate::api::{ObjectId, Reason, SourceKind, ValueStack};
+use crate::api::{ObjectId, Reason, SourceKind, ValueStack, names};
+use crate::cli::shared::sources;
 use crate::cli::style::count;
-use crate::cli::targets;
+use crate::cli::{Error, targets};
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::Manifest;
 
@@ -22,7 +24,11 @@ struct Unreadable {
     is_download: bool,
 }
 
-pub fn examine(live: &LiveCluster, stacks: &[Manifest]) -> Vec<Finding> {
+pub fn examine(live: &Arc<LiveCluster>, stacks: &[Manifest]) -> Result<Vec<Finding>, Error> {
+    let local = sources::workspace(stacks, live)?;
+    let lacks_commit = |stack: &Manifest| {
+        sources::sources_of(stack, &local, live).iter().any(|it| it.in_output == Some(false))
+    };
     let (mut read, mut unreadable) = (BTreeSet::new(), BTreeMap::new());
     let (mut failing, mut unseen) = (0, 0);
     for stack in stacks.iter().filter(|it| !targets::is_suspended(&it.object)) {
@@ -43,6 +49,10 @@ pub fn examine(live: &LiveCluster, stacks: &[Manifest]) -> Vec<Finding> {
                 }
             }
             Some(_) => {
+                // A controller that has lost its rights, or this stack, leaves the status as it was.
+                let is_held = status.header.conditions.is_true(names::HELD);
+                let lacks_edit = status.header.observed_generation < stack.meta.generation;
+                unseen += usize::from(lacks_edit || (!is_held && lacks_commit(stack)));
                 let inputs =
                     status.inputs.iter().filter_map(|it| it.source.id(&stack.meta.namespace));
                 read.extend(inputs.filter(|id| SourceKind::is_flux(&id.kind)));
@@ -59,7 +69,7 @@ pub fn examine(live: &LiveCluster, stacks: &[Manifest]) -> Vec<Finding> {
         findings.push(State::Failed.of("sources", format!("{more} cannot be read")));
     }
     findings.push(summary(stacks.len(), failing, unseen));
-    findings
+    Ok(findings)
 }
 
 /// Gives the Flux source that a failure's message names.
@@ -102,8 +112,8 @@ fn summary(all: usize, failing: usize, unseen: usize) -> Finding {
         _ => State::Warning.of(
             "stacks",
             format!(
-                "{failing} of {all} failing, and {unseen} without a status; if that lasts, check \
-                 which namespaces and shards the controller watches"
+                "{failing} of {all} failing, and {unseen} behind their last edit or commit; if that \
+                 lasts, read the controller's log, and check which namespaces and shards it watches"
             ),
         ),
     }

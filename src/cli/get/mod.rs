@@ -1,7 +1,6 @@
 //! `valfold get` lists stacks and sets, and tells how far the newest commit has come.
 
 mod pauses;
-mod sources;
 mod table;
 
 use std::process::ExitCode;
@@ -11,13 +10,12 @@ use serde_json::{Value as Json, json};
 
 use super::shared::health::{self, Leases};
 use super::shared::releases::{Releases, Report, State};
+use super::shared::sources::{self, SourceProgress};
 use super::streams::{self, Output};
 use super::style::Tint;
-use super::{Error, Outcome, manifests, progress, targets};
-use crate::render::{Access, Engine, Limits};
+use super::{Error, Outcome, progress, targets};
 use crate::workspace::live::LiveCluster;
-use crate::workspace::local::{Local, Manifest};
-use sources::SourceProgress;
+use crate::workspace::local::Manifest;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -97,16 +95,7 @@ fn examine(
     scopes: &[&str],
     live: &Arc<LiveCluster>,
 ) -> Result<Vec<Stack>, Error> {
-    // Only the files of Flux sources are compared, which takes no right to read Secrets.
-    let mut engine = Engine::new(Limits::default(), manifests::CACHE_BYTES);
-    engine.skip_missing = true;
-    let local = Local::new(
-        stacks.to_vec(),
-        Vec::new(),
-        Some(live.clone()),
-        Access::default(),
-        engine.into(),
-    )?;
+    let local = sources::workspace(stacks, live)?;
     let releases = Releases::read(live, scopes.iter().copied())
         .inspect_err(|error| streams::warn(error.failure("list HelmReleases").message));
     let neighbours = Vec::from_iter(scopes.iter().flat_map(|it| live.stacks(it)).flatten());

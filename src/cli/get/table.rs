@@ -3,8 +3,8 @@
 use serde_json::Value as Json;
 
 use super::Stack;
-use super::sources::SourceProgress;
 use crate::cli::shared::releases::{Report, State};
+use crate::cli::shared::sources::SourceProgress;
 use crate::cli::style::{Palette, Tint};
 use crate::cli::targets;
 

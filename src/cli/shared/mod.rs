@@ -13,6 +13,7 @@ pub mod progress;
 pub mod releases;
 pub mod repo;
 pub mod request;
+pub mod sources;
 pub mod streams;
 pub mod style;
 pub mod targets;

@@ -128,7 +128,21 @@ impl Cluster<'_> {
         let lists = arguments.filter_map(|it| it.strip_prefix("--shared-source-namespaces="));
         let mut access = self.repository.options().access.clone();
         let namespaces = lists.flat_map(|it| it.split(',')).map(str::to_owned);
-        access.shared_source_namespaces.extend(namespaces);
+        let shared = &mut access.shared_source_namespaces;
+        shared.extend(namespaces);
+        // An install from a registry has no Deployment in Git.
+        for Object { id, node, .. } in
+            self.units.values().flat_map(|it| it.objects()).map(|it| &**it)
+        {
+            let strings = |path| items(node, path).iter().filter_map(Node::as_str);
+            if id.kind == names::HELM_RELEASE {
+                shared.extend(strings("spec.values.sharedSourceNamespaces").map(str::to_owned));
+            } else if id.kind == names::KUSTOMIZATION
+                && strings("spec.components").any(|it| it.ends_with("/share-flux-system"))
+            {
+                shared.push("flux-system".into());
+            }
+        }
         access
     }
 }

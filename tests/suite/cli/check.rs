@@ -87,3 +87,21 @@ fn a_leader_of_another_version_is_a_warning() {
     let report = ns.valfold(&["check", "--flux-namespace", &ns.name]).stdout;
     assert_contains(&report, &["! controller  pod holds Lease/", "runs 9.0.0"]);
 }
+
+#[test]
+fn a_ready_stack_that_no_controller_follows_is_a_warning() {
+    let ns = Cluster::shared().namespace();
+    let controller = ns.controller(&["--concurrent=2", "--concurrent=3"]);
+    let git = ns.git("repo", &[("values.yaml", "replicas: 1")]);
+    ns.stack("a", &format!("layers: [{{{REPO}}}]")).until_ready();
+    let edited = ns.stack("b", "layers: [{values: {a: 1}}]");
+    edited.until_ready();
+    let report = || ns.valfold(&["check", "--artifact-hosts=127.0.0.1"]).stdout;
+    controller.kill();
+
+    git.commit(&[("other.yaml", "a: 1")]);
+    assert_contains(&report(), &["✔ stacks"]);
+    git.commit(&[("values.yaml", "replicas: 2")]);
+    edited.patch(json!({"spec": {"layers": [{"values": {"a": 2}}]}}));
+    assert_contains(&report(), &["! stacks", "2 behind their last edit or commit"]);
+}

@@ -227,3 +227,22 @@ fn flux_local_prints_the_same_diff_before_and_after_a_move_to_a_stack() {
     assert_contains(&inline, &["-  replicas: '1'", "+  replicas: '2'"]);
     assert_eq!(inline, stacked);
 }
+
+#[test]
+fn an_install_from_a_registry_tells_which_sources_are_shared() {
+    let apps = "
+        {apiVersion: helm.toolkit.fluxcd.io/v2, kind: HelmRelease, metadata: {name: web, namespace: apps},
+         spec: {valuesFrom: [{kind: Secret, name: web-values}]}}\n---
+        {apiVersion: valfold.dev/v1alpha1, kind: ValueStack, metadata: {name: web, namespace: apps},
+         spec: {layers: [{valuesFiles: [web.yaml]}]}}";
+    let source = git_repository("flux-system", json!({"url": URL}));
+    let files = [("apps/web.yaml", apps), ("web.yaml", "a: 1"), ("clusters/eu/git.yaml", &source)];
+    let folder = small("", &files);
+    let render = || valfold_in(&folder, "render --repo . --missing skip --helmrelease web");
+    assert_contains(&render().error(), &["AccessDenied"]);
+    for install in ["with-kustomization", "with-helmrelease"] {
+        let text = std::fs::read(repo_path(&format!("examples/install/{install}.yaml"))).unwrap();
+        folder.write("clusters/eu/valfold.yaml", &text);
+        assert_eq!(yaml(&render().ok()), json!({"a": 1}), "{install}");
+    }
+}

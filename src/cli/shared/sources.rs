@@ -1,12 +1,15 @@
 //! A stack's status and its sources' artifacts tell whether the newest revisions are in the output.
 
+use std::sync::Arc;
+
 use serde::Serialize;
 
 use crate::api::{
     Condition, Failure, Input, InputSource, Layer, ObjectId, Position, Read, StackStatus,
     ValueStack,
 };
-use crate::cli::targets;
+use crate::cli::{Error, manifests, targets};
+use crate::render::{Access, Engine, Limits};
 use crate::workspace::live::LiveCluster;
 use crate::workspace::local::{Local, Manifest};
 
@@ -21,6 +24,14 @@ pub struct SourceProgress {
     /// The problem says why `in_output` is not known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub problem: Option<String>,
+}
+
+/// Only the files of Flux sources are compared, which takes no right to read Secrets.
+pub fn workspace(stacks: &[Manifest], live: &Arc<LiveCluster>) -> Result<Local, Error> {
+    let mut engine = Engine::new(Limits::default(), manifests::CACHE_BYTES);
+    engine.skip_missing = true;
+    let live = Some(live.clone());
+    Ok(Local::new(stacks.to_vec(), Vec::new(), live, Access::default(), engine.into())?)
 }
 
 pub fn sources_of(manifest: &Manifest, local: &Local, live: &LiveCluster) -> Vec<SourceProgress> {
