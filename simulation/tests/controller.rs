@@ -384,7 +384,7 @@ impl World<'_> {
     }
 
     /// Whether a dry run of an edit is shown as no change. It is `None` while that is held.
-    pub fn is_left_to_next_run(&mut self, at: usize) -> Option<bool> {
+    pub fn is_left_to_next_run(&mut self, at: usize, may_hold: bool) -> Option<bool> {
         let applier = self.scenario.releases[at].applier;
         let is_checked = facts::is_checked(&self.view(), &self.controller.releases[&at].0);
         if !is_checked || self.manifests.blind == Some(Blind::ReplacedRuns) {
@@ -392,7 +392,8 @@ impl World<'_> {
         }
         self.confirm((Kind::Kustomization, applier), self.now);
         let child = &self.controller.kustomizations[&applier];
-        let is_held = self.is_leading() && parent::may_edit(&self.view(), child, self.now);
+        let is_held =
+            may_hold && self.is_leading() && parent::may_edit(&self.view(), child, self.now);
         (!is_held).then(|| child.runs_earlier_spec())
     }
 

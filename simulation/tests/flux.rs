@@ -303,7 +303,7 @@ impl World<'_> {
                     ),
                 };
                 let differs = match is_edit {
-                    true => self.is_left_to_next_run(it).map(|is_left| !is_left),
+                    true => self.is_left_to_next_run(it, may_hold).map(|is_left| !is_left),
                     false => Some(
                         object == Object::Release(it)
                             && self.admit(it, run.commit) != self.releases[it],
